@@ -10,10 +10,11 @@ mod play;
 mod process;
 mod run;
 mod search;
+mod serve;
 
 pub use anyhow::{Error, Result};
 pub use commands::program::main;
-pub use library::{Outcome, Policy, Task, TaskInfo, add_learner, add_task};
+pub use library::{Outcome, Pacing, Policy, Task, TaskInfo, add_learner, add_task};
 pub use zpolicy_downstream::added::{EpisodeView as Episode, Learner, Skill};
 
 /// For the Python package alone. It may change in any release.

@@ -40,6 +40,7 @@ pub fn evaluate(
     go_on: impl Fn() -> Result<()>,
 ) -> Result<Score> {
     let mut tally = Tally::default();
+    rollouts.check_is_simulated()?;
     run_episodes(rollouts, agent, split, count, |episode| {
         tally.add(&episode);
         go_on()

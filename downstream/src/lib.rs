@@ -33,9 +33,9 @@ mod training;
 
 pub use agents::{Agent, Draws, Hierarchy, PolicyAgent, RandomAgent, ScriptedAgent};
 pub use data::{
-    Gathered, Multiplied, adapt_skills, as_demonstrated, as_one, gather_demonstrations, has_footage,
-    learn_to_see, limits_from_demonstrations, match_observations, multiply, poses_in_task, recording,
-    scripted_count,
+    Gathered, Multiplied, adapt_skills, add_phrases, as_demonstrated, as_one, describe_data,
+    gather_demonstrations, has_footage, learn_to_see, limits_from_demonstrations, match_observations,
+    multiply, poses_in_task, recording, scripted_count,
 };
 pub use distributed::Ranks;
 pub use episode::{Counters, Ending, Episode, Mark, Start, Trace};
@@ -45,5 +45,5 @@ pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use exploration::Map;
 pub use learners::{LEARNERS, LearnerConfig, Need, added, find_learner, learners};
 pub use policy::PolicyConfig;
-pub use rollout::{Playback, RemoteControl, Rollouts, TimeSpent};
-pub use training::{Setup, Trainer, Update, checkpoint, table_of_needs};
+pub use rollout::{PAUSE, Pacing, Playback, RemoteControl, Rollouts, TimeSpent};
+pub use training::{Budget, Setup, Trainer, Update, checkpoint, table_of_needs};

@@ -17,9 +17,32 @@ pub struct Policy(Mutex<zpolicy::Policy>);
 #[pymethods]
 impl Policy {
     #[new]
-    fn new(python: Python, path: PathBuf, settings: Vec<String>) -> PyResult<Self> {
+    fn new(
+        python: Python,
+        path: PathBuf,
+        settings: Vec<String>,
+        endless: bool,
+        realtime: bool,
+    ) -> PyResult<Self> {
         let settings: Vec<_> = settings.iter().map(String::as_str).collect();
-        released(python, || Ok(Self(Mutex::new(zpolicy::Policy::load(path, &settings)?))))
+        let pacing = zpolicy::Pacing { endless, realtime };
+        released(python, || Ok(Self(Mutex::new(zpolicy::Policy::load_paced(path, &settings, pacing)?))))
+    }
+
+    fn recorded_name(&self, name: &str) -> String {
+        lock(&self.0).recorded_name(name)
+    }
+
+    fn follows_instructions(&self) -> bool {
+        lock(&self.0).follows_instructions()
+    }
+
+    fn chunk(&self) -> usize {
+        lock(&self.0).chunk()
+    }
+
+    fn held(&self) -> Option<String> {
+        lock(&self.0).held().map(str::to_owned)
     }
 
     fn describe(&self) -> (Vec<String>, Vec<String>, f64) {

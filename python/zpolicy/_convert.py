@@ -28,8 +28,8 @@ def words(source: PathLike | None, settings: Settings | None) -> list[str]:
     return chosen if source is None else [os.fspath(source), *chosen]
 
 
-def checked(values: ArrayLike, name: str, *shape: int | None) -> Array:
-    """Returns a finite float32 array of this shape, in which `None` stands for any size above 0."""
+def checked(values: ArrayLike, name: str, *shape: int | None, finite: bool = True) -> Array:
+    """Returns a float32 array of this shape, in which `None` stands for any size above 0."""
     array = np.asarray(values, np.float32)
     fits = array.ndim == len(shape) and all(
         want in (None, size) for want, size in zip(shape, array.shape, strict=True)
@@ -37,7 +37,7 @@ def checked(values: ArrayLike, name: str, *shape: int | None) -> Array:
     if not fits or array.size == 0:
         wanted = ", ".join("n" if size is None else str(size) for size in shape)
         raise Error(f"{name} has the shape {list(array.shape)}, and needs [{wanted}]")
-    if not np.isfinite(array).all():
+    if finite and not np.isfinite(array).all():
         raise Error(f"{name} holds NaN or infinity")
     return array
 

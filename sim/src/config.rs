@@ -89,7 +89,8 @@ pub struct TaskConfig {
     /// One of the model's own cameras, to film through. `auto` is the task's usual view.
     pub camera: Option<String>,
     /// Cameras that the policy observes: the model's own, or `view` for the task's usual one. `NAME:depth` gives
-    /// depth in place of colour. For `gym:ID` they are parts of its observation, and with none, its large pictures.
+    /// depth in place of colour. For `gym:ID` they are parts of its observation, and with none, its large pictures. For a
+    /// data set alone they are its pictures, and with none, all but those of depth.
     #[schemars(extend("fixed" = true))]
     pub cameras: Vec<String>,
     /// The pixels along each side of their pictures. Others are resized to that.
@@ -111,6 +112,9 @@ pub struct TaskConfig {
     /// Keywords for `gymnasium.make`, such as `reward_type=dense`.
     #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
     pub arguments: Vec<String>,
+    /// For a data set alone: the arrays that it observes, each as `NAME=WIDTH`. A new run takes them from the data.
+    #[schemars(extend("fixed" = true))]
+    pub observations: Vec<String>,
     /// Limits in place of those that its `Box` of actions declares, as `LOW:HIGH` for every column or
     /// `action.3=LOW:HIGH` for one.
     #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
@@ -203,6 +207,7 @@ impl Default for TaskConfig {
             end_on_success: false,
             weights: Vec::new(),
             arguments: Vec::new(),
+            observations: Vec::new(),
             action_limits: Vec::new(),
             env_args: None,
             worlds: None,

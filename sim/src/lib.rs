@@ -29,12 +29,14 @@ pub use environment::{
     Layout, Members, Notice, ObservationGroup, OneHot, Placement, Progress, Snapshot, Spec, Split, Step,
     TokenSpec, words,
 };
-pub use external::{Backend, Report};
+pub use external::{Backend, Report, halt_robots};
 pub use gym::{
-    METAWORLD, OgBench, ROBOSUITE, STORED_SETTINGS, approve_arguments, name_arguments, tasks_of_set,
+    METAWORLD, OgBench, ROBOSUITE, STORED_SETTINGS, approve_arguments, close_robots, name_arguments,
+    tasks_of_set,
 };
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
+pub use package::cache_folder;
 pub use render::cameras::Cameras;
 pub use render::{Camera, Picture, Renderer};
 pub use scene::Order;

@@ -40,6 +40,7 @@ pub enum Condition {
     Pose,
     Observation,
     History,
+    Senses,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -114,7 +115,7 @@ pub struct SkillsConfig {
     #[schemars(extend("fixed" = true))]
     pub learn: Option<Learn>,
     /// What the decoder reads beside z: the robot's `pose`, that and the whole `observation`, or those and
-    /// their last change as `history`. `auto` is `history` for `flow`. It is the pose for commands, `dmp`,
+    /// their last change as `history`. `senses` is the observation alone. `auto` is `history` for `flow`. It is the pose for commands, `dmp`,
     /// `closed-loop`, `vq` and skills of variable length, and otherwise nothing.
     #[schemars(extend("fixed" = true))]
     pub condition: Option<Condition>,
@@ -167,19 +168,28 @@ pub struct SkillsConfig {
     /// The share of the demonstrations that is kept out of pretraining, to measure its error on.
     #[schemars(range(min = 0, max = 0.5), extend("fixed" = true))]
     pub held_out: f64,
+    /// Check a `flow` against those 20 times, and keep its latest weights that are within a standard error of the best.
+    #[schemars(extend("fixed" = true))]
+    pub keep_best: bool,
     /// First pretrain this encoder on the demonstrations' frames, and freeze it. The decoder, the prior and the policy
     /// then read its output. With `none`, the policy learns an encoder of its own. `auto` pretrains one if you bring
     /// demonstrations that have the task's images, or states to draw them from: `keypoints` for `gym:ID`, or else `small`.
     #[schemars(extend("fixed" = true))]
     pub encoder: Option<FrozenEncoder>,
+    /// A ResNet on the Hugging Face hub. `keypoints` then reads its frozen maps in place of pixels.
+    #[schemars(extend("fixed" = true, "unset" = "none"))]
+    pub backbone: Option<String>,
+    /// A folder with such a `model.safetensors`, to use in its place.
+    #[schemars(extend("fixed" = true, "path" = true, "unset" = "none"))]
+    pub backbone_folder: Option<PathBuf>,
     /// What it learns to tell: columns of the data, such as `state[2:5]`, or features that predict the `actions`, the
     /// `pixels` or both. With none, it is the objects' true positions if the frames are drawn, and otherwise `actions`.
     #[schemars(extend("fixed" = true))]
     pub encoder_targets: Vec<String>,
-    /// The number of those features.
+    /// The number of those features, or with a backbone the number for each camera.
     #[schemars(range(min = 1, max = 1024), extend("fixed" = true))]
     pub encoder_features: usize,
-    /// Adam steps for that encoder, of 64 frames each.
+    /// Adam steps for that encoder, of 64 frames each, or 32 with a backbone.
     #[schemars(range(min = 0, max = 100_000_000), extend("fixed" = true))]
     pub encoder_steps: usize,
     #[serde(flatten)]
@@ -195,6 +205,13 @@ pub struct SkillsConfig {
     /// With tracking, the share of the pose error that one control step corrects.
     #[schemars(range(min = 0, max = 1))]
     pub gain: f32,
+    /// Keep each action within the demonstrations' range and speed, plus this share of them, and hold the pose on
+    /// an observation that is stale or unfamiliar.
+    #[schemars(range(min = 0, max = 1000), extend("unset" = "none"))]
+    pub margin: Option<f32>,
+    /// Each segment arrives this many seconds after its observation, while the one before it runs on.
+    #[schemars(range(min = 0, max = 60), extend("unset" = "none"))]
+    pub latency: Option<f64>,
     /// The keys that decoders declare for themselves.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -229,6 +246,11 @@ impl SkillsConfig {
     pub fn steps_for(&self, sources: &[Demonstrations]) -> usize {
         let rows: usize = sources.iter().flat_map(|source| &source.episodes).map(Demonstration::rows).sum();
         self.steps.unwrap_or((200 * rows / self.batch).clamp(3000, 40_000))
+    }
+
+    /// Tells whether segments are joined and guarded by a [`Player`](crate::Player).
+    pub fn is_played(&self) -> bool {
+        self.margin.is_some() || self.latency.is_some()
     }
 
     pub fn is_flat(&self) -> bool {
@@ -274,7 +296,10 @@ impl Default for SkillsConfig {
             learning_rate: 3e-3,
             kl_weight: 0.01,
             held_out: 0.1,
+            keep_best: false,
             encoder: None,
+            backbone: None,
+            backbone_folder: None,
             encoder_steps: 4000,
             encoder_targets: Vec::new(),
             encoder_features: 16,
@@ -283,6 +308,8 @@ impl Default for SkillsConfig {
             actions: ActionRule::Tracking,
             max_speed: 1.5,
             gain: 0.5,
+            margin: None,
+            latency: None,
             own: OwnSettings::defaults(DECODERS.iter().map(|entry| entry.settings)),
         }
     }

@@ -11,17 +11,21 @@ mod import;
 mod measures;
 mod model;
 pub mod own_settings;
+pub mod phrases;
 mod pretrain;
 mod pretrained;
 pub mod vision;
 
 pub use config::{ActionRule, Condition, FrozenEncoder, Learn, SkillsConfig, Space};
-pub use control::{FiniteDifferences, Input, KnownSteps, Link, Motion, Tracker};
+pub use control::{
+    BLANK_LEVELS, Envelope, Extent, FiniteDifferences, Follower, Input, KnownSteps, Link, MOVED_LEADS,
+    Motion, Picture, Player, Tracker, Watch,
+};
 pub use decoders::{DECODERS, find_decoder};
 pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};
 pub use import::Import;
 pub use model::{Derived, Nonlinearity, derived_from};
 pub use pretrain::{Frames, Pretraining, Stage, Supervisor, Targets, pretrain};
 pub use pretrained::{
-    Decoded, Description, OUTLINE_PARTS, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,
+    Decoded, Description, Forecast, OUTLINE_PARTS, SKILLS_FORMAT, Skills, Source, Stretch, StretchReader,
 };

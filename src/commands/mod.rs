@@ -16,6 +16,7 @@ pub mod program;
 mod record;
 mod replay;
 mod report;
+mod serve;
 mod skills;
 mod sweep;
 mod task;

@@ -88,7 +88,7 @@ fn choose_players(arguments: &Arguments) -> Result<(Config, Players)> {
     let mut skills = checkpoint.skills(&Device::Cpu)?;
     let Trained { hierarchy, config, .. } =
         trained(&checkpoint, &Request { overrides, ..Request::default() }, &Device::Cpu)?;
-    let policy = RemoteControl::new(hierarchy)?;
+    let policy = RemoteControl::new(hierarchy.into(), Default::default())?;
     skills.description.architecture.execute = config.skills.execute;
     Ok((config, Players { policy: Some(policy), skills: Some(skills) }))
 }

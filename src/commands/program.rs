@@ -8,8 +8,8 @@ use clap::Parser;
 use zpolicy_sim::{Diverged, STORED_SETTINGS};
 
 use super::{
-    bench, benchmark, config, demos, eval, map, play, plot, population, replay, report, skills, sweep, task,
-    train,
+    bench, benchmark, config, demos, eval, map, play, plot, population, replay, report, serve, skills, sweep,
+    task, train,
 };
 use crate::process::{DIVERGED, Interrupted, note, remember_start};
 
@@ -31,6 +31,8 @@ enum Command {
     Replay(replay::Arguments),
     /// Drive a robot from the keys in a browser, record demonstrations, or watch a policy
     Play(play::Arguments),
+    /// Answer a robot's observations with actions, over openpi's WebSocket protocol
+    Serve(serve::Arguments),
     /// Draw the map of landmarks that a run has built
     Map(map::Arguments),
     /// Draw curves over seeds, from our runs or another tool's
@@ -62,6 +64,7 @@ impl Command {
             Self::Eval(arguments) => eval::run(arguments),
             Self::Replay(arguments) => replay::run(arguments),
             Self::Play(arguments) => play::run(arguments),
+            Self::Serve(arguments) => serve::run(arguments),
             Self::Map(arguments) => map::run(arguments),
             Self::Plot(arguments) => plot::run(*arguments),
             Self::Report(arguments) => report::run(arguments),
@@ -87,7 +90,9 @@ pub fn run(launcher: Vec<OsString>, words: Vec<OsString>) -> u8 {
     remember_start(launcher, words.clone());
     zpolicy_kernels::keep_tensor_work_on_calling_thread();
     let command = Command::parse_from(["zpolicy".into()].into_iter().chain(words));
-    let Err(error) = command.run() else { return 0 };
+    let outcome = command.run();
+    zpolicy_sim::close_robots();
+    let Err(error) = outcome else { return 0 };
     match error.downcast_ref::<Interrupted>() {
         Some(interrupted) => {
             note(&error.to_string());

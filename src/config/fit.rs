@@ -44,6 +44,7 @@ impl Config {
     /// only has no effect.
     pub fn check_for_task(&self, typed: &Layer) -> Result<Vec<String>> {
         let task = Task::new(&TaskConfig { horizon: None, ..self.task.clone() })?;
+        self.check_without_simulator(&task)?;
         let mut settled = self.clone().settled_offline();
         // If a skill file cannot be read, the run says why later.
         if let Some(Ok(skills)) = self.skills.file.as_ref().map(|path| Skills::read(path, &Device::Cpu)) {

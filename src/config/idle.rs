@@ -8,12 +8,27 @@ use zpolicy_skills::find_decoder;
 use super::{Config, Key, Layer, find_key};
 
 /// Only pretraining reads these, and a skill file does not record them.
-const FOR_PRETRAINING: [&str; 8] =
-    ["failures", "steps", "prior_steps", "batch", "learning_rate", "kl_weight", "held_out", "jitter"];
-const FOR_FROZEN_ENCODER: [&str; 3] = ["encoder_steps", "encoder_targets", "encoder_features"];
+const FOR_PRETRAINING: [&str; 9] = [
+    "keep_best",
+    "failures",
+    "steps",
+    "prior_steps",
+    "batch",
+    "learning_rate",
+    "kl_weight",
+    "held_out",
+    "jitter",
+];
+const FOR_FROZEN_ENCODER: [&str; 5] =
+    ["backbone", "backbone_folder", "encoder_steps", "encoder_targets", "encoder_features"];
 
 fn is_off(value: &Value) -> bool {
     value.is_null() || *value == false || *value == 0.0
+}
+
+fn is_for_learning(key: &str) -> bool {
+    ["learner.", "policy.", "train."].iter().any(|section| key.starts_with(section))
+        && key != "train.pictures"
 }
 
 impl Config {
@@ -70,11 +85,14 @@ impl Config {
         let freezes = self.skills.encoder.map(|chosen| chosen.form().is_some());
         let may_freeze = freezes.unwrap_or(!self.skills.demos.is_empty() && !task.images().is_empty());
         Some(match key {
+            _ if task.can().only_data && is_for_learning(key) => "a data set alone is only cloned".into(),
             "task.physics" if !task.can().fast_physics => format!("{name} has only its own physics"),
             "task.reward" if !task.can().model && *value != "sparse" => {
                 format!("{name} has only its own reward")
             }
-            "task.timeout" if !task.can().whole_segments => "it is for gym:ID tasks and MuJoCo Warp".into(),
+            "task.timeout" if !task.can().whole_segments && !task.can().real => {
+                "it is for gym:ID tasks and MuJoCo Warp".into()
+            }
             "train.stop_at_success" | "task.end_on_success" | "task.success_at"
                 if !value.is_null() && *value != false && !task.has_success().unwrap_or(true) =>
             {

@@ -9,6 +9,7 @@ mod presets;
 mod recipes;
 mod render;
 mod resolve;
+mod robots;
 mod settings;
 mod settle;
 #[cfg(test)]
@@ -21,6 +22,7 @@ pub use fit::check_trains_on_its_set;
 pub use keys::{Key, Kind, find_key, split_values};
 pub use layer::Layer;
 pub use render::{applying_toml, commented_toml, reference};
+pub use robots::with_recipe_of_robot;
 pub use settings::{Config, SplitName};
 pub use settle::has_users_demos;
 pub use words::{chosen, configure, preset_or_file, split_words};

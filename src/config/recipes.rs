@@ -11,6 +11,8 @@ use zpolicy_skills::Skills;
 pub const RECIPES: &str = include_str!("../../presets/recipes.toml");
 /// This recipe leaves the defaults as they are.
 pub const NONE: &str = "none";
+/// A new run takes this one once its environment has said that it is real.
+pub const REAL: &str = "real";
 
 pub fn names() -> Vec<String> {
     let tables = DeTable::parse(RECIPES).map(|tables| tables.into_inner()).unwrap_or_default();
@@ -32,6 +34,7 @@ pub fn choose(task: &str, has_demonstrations: bool, skill_file: Option<&str>) ->
     Ok(match (Origin::of(task)?, has_demonstrations) {
         (Origin::BuiltIn(entry), _) if names().iter().any(|name| name == entry.name) => entry.name,
         (Origin::BuiltIn(_), _) => NONE,
+        (Origin::Data(_), _) => "data",
         (Origin::File(path), true) if names_hands(path) => "hands-demos",
         (Origin::File(path), false) if names_hands(path) => "hands",
         (Origin::File(_), _) => "task-file",

@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use zpolicy_sim::{Origin, is_task_file, task_names};
+use zpolicy_skills::demos::is_named_as_data;
 
 use super::presets::PRESETS;
 use super::{Config, Layer, find_key, lay_over};
@@ -25,7 +26,7 @@ pub fn split_words(words: &[String]) -> Result<(Option<&str>, Layer)> {
     }
 }
 
-/// A preset or a task by name, or a file whose relative paths start from its own folder.
+/// A preset or a task by name, a data set, or a file whose relative paths start from its own folder.
 pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
     let Some(name) = name else { return Ok(Layer::default()) };
     if let Some((_, text)) = PRESETS.iter().find(|(preset, _)| preset.eq_ignore_ascii_case(name)) {
@@ -37,12 +38,19 @@ pub fn preset_or_file(name: Option<&str>) -> Result<Layer> {
         task.set("task.name", name)?;
         return task.named_by_user().with_task_from(Path::new(""));
     }
-    if path.is_dir() {
-        bail!("{name} is a folder. Continue a run with --resume {name}, or repeat it from its config.toml");
+    ensure!(
+        !["run.json", "checkpoints", "config.toml"].iter().any(|file| path.join(file).exists()),
+        "{name} is a run's folder. Continue it with --resume {name}, or repeat it from its config.toml"
+    );
+    if path.is_dir() || path.is_file() && is_named_as_data(path) {
+        let whole = path.canonicalize()?;
+        task.set("task.name", Origin::Data(&whole.file_name().unwrap_or_default().to_string_lossy()).name())?;
+        task.set("skills.demos", vec![name])?;
+        return task.with_paths_from(Path::new(""));
     }
     if !path.exists() {
         let names = PRESETS.iter().map(|preset| preset.0).chain(task_names()).join(", ");
-        bail!("{name} is neither a file nor a preset. The presets are {names}");
+        bail!("{name} is neither a file, a data set nor a preset. The presets are {names}");
     }
     ensure!(
         !path

@@ -5,3 +5,4 @@ mod policy;
 
 pub use extend::{Outcome, Task, TaskInfo, add_learner, add_task};
 pub use policy::Policy;
+pub use zpolicy_downstream::Pacing;

@@ -7,7 +7,7 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
@@ -74,9 +74,7 @@ impl Server {
         })?;
         listener.set_nonblocking(true)?;
         let port = listener.local_addr()?.port();
-        let mut secret = [0; 16];
-        getrandom::fill(&mut secret).map_err(|error| anyhow!("cannot draw the page's token: {error}"))?;
-        let token = format!("{:032x}", u128::from_le_bytes(secret));
+        let token = crate::process::secret()?;
         let (sender, inputs) = channel();
         let (frames, receiver) = watch::channel(None);
         let farewell = watch::Sender::new(String::new());

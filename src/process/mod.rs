@@ -35,6 +35,13 @@ pub fn command_line() -> Vec<String> {
     ["zpolicy".into()].into_iter().chain(words.map(|word| word.to_string_lossy().into_owned())).collect()
 }
 
+/// Returns 128 random bits as text, for a server to ask of its clients.
+pub fn secret() -> anyhow::Result<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| anyhow::anyhow!("cannot draw a secret: {error}"))?;
+    Ok(zpolicy_files::hex(&bytes))
+}
+
 /// The number in the first of these environment variables that holds one.
 fn number_in(names: [&str; 3]) -> Option<usize> {
     names.iter().find_map(|name| std::env::var(name).ok()?.parse().ok())

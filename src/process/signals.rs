@@ -49,6 +49,7 @@ impl StopRequest {
                 if signal == SIGINT && first.get_or_insert_with(Instant::now).elapsed() > ECHO {
                     std::process::exit(128 + signal);
                 }
+                zpolicy_sim::halt_robots();
                 received.store(signal as u8, Ordering::Relaxed);
             }
         });

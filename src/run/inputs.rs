@@ -2,13 +2,14 @@
 
 use anyhow::Result;
 use serde::Serialize;
-use zpolicy_downstream::{Gathered, as_demonstrated, has_footage, learn_to_see};
+use zpolicy_downstream::{Gathered, add_phrases, as_demonstrated, has_footage, learn_to_see};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{Task, TaskConfig};
 use zpolicy_skills::demos::DemosConfig;
 use zpolicy_skills::vision::EncoderForm;
-use zpolicy_skills::{Pretraining, Skills, SkillsConfig, Supervisor, pretrain};
+use zpolicy_skills::{Condition, Pretraining, Skills, SkillsConfig, Supervisor, pretrain};
 
+use super::hub::backbone_folder;
 use crate::config::{Config, has_users_demos};
 
 /// All that gathering and pretraining may read. So two runs can share their skills just if these are equal.
@@ -39,10 +40,15 @@ impl Inputs {
         device: &Device,
         supervisor: &mut dyn Supervisor,
     ) -> Result<(Skills, Vec<String>)> {
+        // With no z-policy yet to follow a sentence, the decoder must.
+        let hears = self.skills.condition == Some(Condition::Senses) && self.skills.is_played();
+        let phrases = if hears { add_phrases(&mut gathered.sources, None)? } else { Vec::new() };
         let form = self.encoder_form(gathered)?;
         let see = |form| {
             let task = Task::new(&self.task)?;
-            learn_to_see(&task, &mut gathered.sources, (form, &self.skills), (self.seed, device), supervisor)
+            let backbone = if form == EncoderForm::Keypoints { backbone_folder(&self.skills)? } else { None };
+            let how = (form, backbone.as_deref(), &self.skills);
+            learn_to_see(&task, &mut gathered.sources, how, (self.seed, device), supervisor)
         };
         let estimator = form.map(see).transpose()?;
         let job = Pretraining {
@@ -55,6 +61,7 @@ impl Inputs {
         };
         let (mut skills, warnings) = pretrain(&job, supervisor)?;
         skills.description.adapters.clone_from(&gathered.adapters);
+        skills.description.phrases = phrases;
         Ok((estimator.into_iter().fold(skills, Skills::seeing_with), warnings))
     }
 

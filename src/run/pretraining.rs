@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
-use zpolicy_downstream::{Gathered, gather_demonstrations, limits_from_demonstrations};
+use zpolicy_downstream::{Gathered, describe_data, gather_demonstrations, limits_from_demonstrations};
 use zpolicy_files::{counted, create_folder, without_folders};
 use zpolicy_kernels::{Device, sha256};
 use zpolicy_sim::Task;
@@ -20,6 +20,9 @@ use crate::process::{Lock, Log, StopRequest};
 impl Config {
     /// Takes from the demonstrations what the task does not say of itself.
     pub fn fitted_to_data(mut self, log: &mut Log) -> Result<Self> {
+        if self.is_data_alone() {
+            log.say(&describe_data(&mut self.task, &self.demos, &self.skills)?);
+        }
         let limits = limits_from_demonstrations(&self.task, &self.demos, &self.skills.demos)?;
         if !limits.is_empty() {
             log.say(&format!(
@@ -28,8 +31,19 @@ impl Config {
             ));
         }
         self.task.action_limits.extend(limits);
+        if self.skills.length.is_none() && self.pretrains() {
+            let task = Task::new(&self.task)?;
+            if !task.can().is_simulated() {
+                self.skills.length = Some(length_on_robot(task.spec().rate_hz));
+            }
+        }
         Ok(self)
     }
+}
+
+/// A person's motion is foreseeable for about a second, which also outlasts a slow answer. It is even, since half runs.
+fn length_on_robot(rate_hz: f64) -> usize {
+    2 * ((rate_hz / 2.0).round() as usize).clamp(4, 500)
 }
 
 /// With `must_fit`, demonstrations of another robot than the task's are refused.
@@ -67,7 +81,7 @@ pub fn pretrain_skills(
 
 fn describe_estimator(EstimatorDescription { errors, .. }: &EstimatorDescription) -> String {
     if errors.is_empty() {
-        return "the encoder has too few episodes to hold any out".to_owned();
+        return "the encoder has no held-out episodes to be measured on".to_owned();
     }
     let each = errors.iter().map(|(name, error)| format!("{name} {error:.4}")).join(", ");
     format!("the encoder's held-out errors: {each}")

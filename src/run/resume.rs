@@ -110,6 +110,7 @@ fn continue_from(
     let mut trainer = config.trainer(checkpoint.skills(device)?)?;
     let mut header = checkpoint.header;
     check_trains_on_its_set(trainer.task())?;
+    config.check_without_simulator(trainer.task())?;
     trainer.load(&checkpoint.tensors, counters).context("cannot load the checkpoint")?;
     trainer.keep_demonstrations_in(&writer.folder.file(DEMONSTRATIONS))?;
 

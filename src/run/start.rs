@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
-use zpolicy_downstream::{Draws, Gathered, Trainer, adapt_skills, scripted_count};
+use zpolicy_downstream::{Draws, Gathered, Score, Trainer, adapt_skills, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig, words};
 use zpolicy_skills::demos::Demonstration;
@@ -18,7 +18,7 @@ use super::init_from::{check_observations_stay, inherited_settings};
 use super::rehearsal::rehearse;
 use super::training::{Ready, Run};
 use super::writer::Writer;
-use crate::config::{Config, Layer, has_users_demos, lay_over, over_saved};
+use crate::config::{Config, Layer, has_users_demos, lay_over, over_saved, with_recipe_of_robot};
 use crate::process::{Interrupted, Log, StopRequest, outcome};
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
 
@@ -32,7 +32,7 @@ pub fn start(
     device: &Device,
 ) -> Result<Run> {
     let stop = StopRequest::listen()?;
-    let chosen = lay_over(chosen, overrides);
+    let chosen = with_recipe_of_robot(lay_over(chosen, overrides))?;
     let mut config = Config::new(&chosen)?;
     if let Some(path) = &config.train.init_from {
         config = Config::new(&over_saved(inherited_settings(path)?, &chosen))?;
@@ -115,6 +115,31 @@ pub(super) fn begin(
     let software = trainer.task().software();
     folder.write_manifest(inputs, &software)?;
 
+    let mut header = Header {
+        software,
+        standing: TrainingStatus::default(),
+        before: Score::default(),
+        prior: None,
+        config: config.shareable()?,
+        overridden: overrides.0.keys().map(|&key| key.to_owned()).collect(),
+    };
+    if trainer.task().can().is_simulated() {
+        score_untrained(&mut header, &mut trainer, &config, log, stop)?;
+    }
+    trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
+    // Until now a resume needs the settings as they were asked for, to find its pretraining again.
+    folder.write_config(&config, Some(trainer.task()))?;
+    Ok(Ready { config, trainer, header, saved: Vec::new() })
+}
+
+/// Fills in the scores of the prior and of the policy before training.
+fn score_untrained(
+    header: &mut Header,
+    trainer: &mut Trainer,
+    config: &Config,
+    log: &mut Log,
+    stop: &StopRequest,
+) -> Result<()> {
     let starts_there = config.policy.from_prior || trainer.hierarchy().editor.is_some();
     let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
     let before = validate(Draws::Greedy, config.eval.episodes)?;
@@ -137,22 +162,11 @@ pub(super) fn begin(
         validation = validate(Draws::Greedy, config.train.validation_episodes)?;
         validation_steps += validation.env_steps;
     }
-    trainer.keep_demonstrations_in(&folder.file(DEMONSTRATIONS))?;
-    // Until now a resume needs the settings as they were asked for, to find its pretraining again.
-    folder.write_config(&config, Some(trainer.task()))?;
-    let header = Header {
-        software,
-        standing: TrainingStatus {
-            validation: Some(validation),
-            validation_steps,
-            ..TrainingStatus::default()
-        },
-        before,
-        prior,
-        config: config.shareable()?,
-        overridden: overrides.0.keys().map(|&key| key.to_owned()).collect(),
-    };
-    Ok(Ready { config, trainer, header, saved: Vec::new() })
+    header.standing =
+        TrainingStatus { validation: Some(validation), validation_steps, ..TrainingStatus::default() };
+    header.before = before;
+    header.prior = prior;
+    Ok(())
 }
 
 /// Gathers the demonstrations that pretraining or the learner needs.

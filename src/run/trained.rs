@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use zpolicy_downstream::checkpoint::Checkpoint;
-use zpolicy_downstream::{Draws, Hierarchy, Score};
+use zpolicy_downstream::{Draws, Hierarchy, Score, adapt_skills};
 use zpolicy_kernels::Device;
 use zpolicy_sim::{Split, Task};
 use zpolicy_skills::Space;
@@ -76,19 +76,30 @@ pub fn alone(checkpoint: &Checkpoint, request: &Request) -> Result<Option<Hierar
 }
 
 pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> Result<Trained> {
-    let saved = Config::stored(&checkpoint.header.config)?;
+    let stored = Config::stored(&checkpoint.header.config)?;
+    let moved = stored.in_named_task(&request.overrides)?;
+    let is_moved = moved.is_some();
+    let saved = moved.unwrap_or(stored);
     let mut config = requested(&saved, checkpoint, request)?;
     ensure!(
         config.task.instruction.is_none() || !saved.task.vocabulary.is_empty(),
         "the policy was trained without instructions. Leave task.instruction out"
     );
-    let (task, mut hierarchy) = config.hierarchy(checkpoint.skills(device)?)?;
+    let mut skills = checkpoint.skills(device)?;
+    if is_moved {
+        skills = adapt_skills(skills, &*Task::new(&config.task)?, &config.demos, &config.skills)
+            .with_context(|| format!("the policy does not fit {}", config.task.name))?;
+    }
+    let (task, mut hierarchy) = config.hierarchy(skills)?;
     config.check_task_can_follow(&task, &request.overrides)?;
-    let code_changes = changes_in(&task, &checkpoint.header.software);
+    let code_changes = changes_in(&task, &checkpoint.header.software).filter(|_| !is_moved);
     for warning in config.idle_settings(&task, &request.overrides)?.iter().chain(&code_changes) {
         note(&format!("warning: {warning}"));
     }
-    load(&mut hierarchy, checkpoint, &config)?;
+    // A data set's z-policy was never trained, and the task may observe more than the data did.
+    if !is_moved {
+        load(&mut hierarchy, checkpoint, &config)?;
+    }
     Ok(Trained { task, hierarchy, config, saved, code_changes })
 }
 

@@ -1,23 +1,24 @@
 //! The training loop, with its metrics, validations and checkpoints.
 
-use std::path::PathBuf;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde::Serialize;
 use zpolicy_downstream::checkpoint::{Checkpoint, Header, Retention, TrainingStatus, best};
 use zpolicy_downstream::{
-    Counters, Draws, Episode, PolicyAgent, Ranks, Rollouts, Score, Trainer, run_episodes,
+    Budget, Counters, Draws, Episode, PolicyAgent, Ranks, Rollouts, Score, Tally, Trainer, run_episodes,
 };
 use zpolicy_kernels::write_atomically;
 use zpolicy_plots::{MetricsWriter, draw_run_curve, write_video};
 use zpolicy_sim::{Physics, Split, Task, TaskConfig, WorkerFault};
 
 use super::folder::{PRETRAINING, SUMMARY};
+use super::forecast;
 use super::map::draw_map;
 use super::rows;
 use super::speed::Speedometer;
+use super::summary::Summary;
 use super::writer::Writer;
 use crate::config::{Config, Layer};
 use crate::process::outcome;
@@ -27,37 +28,8 @@ use crate::run::film::{DEFAULT_SIZE, Film};
 /// then leaves the run at its last checkpoint.
 const VALIDATION_GRACE: Duration = Duration::from_secs(5);
 const OFFLINE_VALIDATIONS: u64 = 5;
-
-/// How a run ended. Scores, success and return are greedy, on `val`.
-#[derive(Serialize)]
-pub struct Summary {
-    pub episodes: u64,
-    pub env_steps: u64,
-    /// Gradient steps on the demonstrations alone.
-    pub offline_steps: u64,
-    /// Control steps that it took to make the skills' demonstrations, here or when they were pretrained.
-    pub preparation_steps: u64,
-    pub validation_steps: u64,
-    pub seconds: f64,
-    pub score_prior: Option<f64>,
-    pub score_before: Option<f64>,
-    pub score: Option<f64>,
-    pub score_error: Option<f64>,
-    pub success_prior: Option<f64>,
-    pub success_before: Option<f64>,
-    pub success: Option<f64>,
-    pub success_interval: Option<[f64; 2]>,
-    pub distinct_starts: Option<usize>,
-    pub return_prior: Option<f64>,
-    pub return_before: f64,
-    #[serde(rename = "return")]
-    pub mean_return: f64,
-    pub skills_used: f64,
-    /// The same episodes under `exact` physics, after training on `fast`.
-    pub exact: Option<Score>,
-    #[serde(skip)]
-    pub folder: PathBuf,
-}
+/// A real robot is not validated, so its run reports this many of its latest episodes.
+const LATEST_EPISODES: usize = 20;
 
 /// What starting or resuming hands to the loop.
 pub(super) struct Ready {
@@ -82,12 +54,15 @@ pub struct Run {
     last_save: Instant,
     /// The score of sampled episodes, or else their success or return, smoothed for the progress bar.
     recent: Option<f64>,
+    /// Only a real robot keeps these.
+    latest: VecDeque<Episode>,
     /// The MPI process group, if any. This process is its rank 0.
     ranks: Option<Arc<dyn Ranks>>,
 }
 
 impl Run {
-    pub(super) fn new(writer: Writer, Ready { config, trainer, header, saved }: Ready) -> Result<Self> {
+    pub(super) fn new(writer: Writer, Ready { config, mut trainer, header, saved }: Ready) -> Result<Self> {
+        trainer.budget = Budget { episodes: config.train.episodes, env_steps: config.train.env_steps };
         let TrainingStatus { counters, seconds, .. } = header.standing;
         let columns = rows::columns(&config.learner);
         let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters) };
@@ -101,6 +76,7 @@ impl Run {
             last_save: Instant::now(),
             saving: Duration::ZERO,
             recent: None,
+            latest: VecDeque::new(),
             ranks: None,
             config,
             trainer,
@@ -142,6 +118,10 @@ impl Run {
             self.finish()
         };
         train().map_err(|error| self.writer.explain(error))
+    }
+
+    fn is_simulated(&self) -> bool {
+        self.trainer.task().can().is_simulated()
     }
 
     fn is_offline(&self) -> bool {
@@ -192,11 +172,28 @@ impl Run {
         self.ranks.iter().for_each(|ranks| ranks.broadcast(&mut vec![1]));
         let update = match self.trainer.update() {
             // Unless it learns while it collects, the trainer stands where the last update left it.
-            Err(error) if !self.config.learner.updates_between_skills() => return Err(self.save_after(error)),
+            Err(error) if !self.config.learner.updates_between_skills() => {
+                let error = self.save_after(error);
+                // A signal halts a real robot in the middle of an episode.
+                let signal = self.writer.stop.check().err().filter(|_| self.trainer.task().can().real);
+                return Err(signal.map_or(error, Into::into));
+            }
             update => update?,
         };
         let counters = self.trainer.counters();
-        let is_due = self.periods(counters) > self.periods(self.header.standing.counters);
+        let is_due =
+            self.is_simulated() && self.periods(counters) > self.periods(self.header.standing.counters);
+        for episode in update.episodes.iter().filter(|_| self.trainer.task().can().real) {
+            let verdict = if episode.success { "success" } else { "failure" };
+            let held = episode.held().map(|reason| format!(". The pose was held, since {reason}"));
+            self.writer.log.say(&format!(
+                "episode {}: {verdict}{}",
+                counters.episodes,
+                held.unwrap_or_default()
+            ));
+            self.latest.push_front(episode.clone());
+            self.latest.truncate(LATEST_EPISODES);
+        }
         self.header.standing.counters = counters;
         self.header.standing.validation = None;
         // The update is whole even if a worker fails in its validation, so it still gets its row.
@@ -216,7 +213,7 @@ impl Run {
         let recent = match self.recent {
             None => "offline".to_owned(),
             Some(score) if self.header.before.score.is_some() => format!("score {score:.2}"),
-            Some(success) if self.header.before.success.is_some() => {
+            Some(success) if update.score.success.or(self.header.before.success).is_some() => {
                 format!("success {:.0}%", 100.0 * success)
             }
             Some(mean_return) => format!("return {mean_return:.2}"),
@@ -285,15 +282,23 @@ impl Run {
     /// The last validation stays out of the metrics, whose rows must not depend on where a run stopped.
     fn finish(&mut self) -> Result<Summary> {
         self.writer.log.end_bar();
-        if self.header.standing.validation.is_none() {
+        if self.is_simulated() && self.header.standing.validation.is_none() {
             self.validate().map_err(|error| self.save_after(error))?;
         }
         self.save()?;
         // A policy that was scored a moment ago, and has not changed, would only score the same.
         let is_unchanged = self.earlier_seconds == 0.0 && self.trainer.counters().updates == 0;
-        let score = if is_unchanged { self.header.before } else { self.final_score()? };
-        let final_steps = if is_unchanged { 0 } else { score.env_steps };
-        if let Some(note) = score.repeated_starts() {
+        let mut final_steps = 0;
+        let score = if !self.is_simulated() {
+            let mut tally = Tally::default();
+            self.latest.iter().for_each(|episode| tally.add(episode));
+            if self.latest.is_empty() { Score::default() } else { tally.score() }
+        } else if is_unchanged {
+            self.header.before
+        } else {
+            self.final_score().inspect(|score| final_steps = score.env_steps)?
+        };
+        if let Some(note) = score.repeated_starts().filter(|_| self.is_simulated()) {
             self.writer.log.warn(&note);
         }
         let exact = self.score_on_exact()?;
@@ -301,19 +306,15 @@ impl Run {
             self.header;
         let seconds = self.seconds();
         let folder = &self.writer.folder;
+        let description = &self.trainer.hierarchy().skills.description;
+        let forecast = description.forecast.as_ref().filter(|_| self.config.is_data_alone());
+        let segment_seconds = description.architecture.length as f64 / description.rate_hz;
+        let if_scored = |score: &Score, value: f64| (score.episodes > 0).then_some(value);
         let summary = Summary {
             episodes: counters.episodes,
             env_steps: counters.env_steps,
             offline_steps: counters.offline_steps,
-            preparation_steps: self
-                .trainer
-                .hierarchy()
-                .skills
-                .description
-                .sources
-                .iter()
-                .map(|source| source.simulated_steps)
-                .sum(),
+            preparation_steps: description.sources.iter().map(|source| source.simulated_steps).sum(),
             validation_steps: validation_steps + final_steps + exact.map_or(0, |exact| exact.env_steps),
             exact,
             seconds,
@@ -327,9 +328,14 @@ impl Run {
             success: score.success,
             success_interval: score.success_interval,
             distinct_starts: score.distinct_starts,
-            return_before: before.mean_return,
-            mean_return: score.mean_return,
-            skills_used: score.skills_used,
+            return_before: if_scored(&before, before.mean_return),
+            mean_return: if_scored(&score, score.mean_return),
+            skills_used: if_scored(&score, score.skills_used),
+            action_error: forecast.map(|own| own.error),
+            action_error_hold: forecast.map(|own| own.hold_error),
+            kept_step: forecast.and_then(|own| own.kept_step),
+            latest_episodes: Some(self.latest.len()).filter(|&count| count > 0),
+            forecast: forecast.map(|own| forecast::in_words(own, segment_seconds)),
             folder: folder.0.clone(),
         };
         write_atomically(&folder.file(SUMMARY), format!("{:#}\n", serde_json::to_value(&summary)?))?;
@@ -391,6 +397,10 @@ impl Run {
         }
         if let Some(map) = self.trainer.hierarchy().map().filter(|map| !map.landmarks.is_empty()) {
             draw_map(map, task, &folder.file("map.png"))?;
+        }
+        let skills = &self.trainer.hierarchy().skills;
+        if let Some(errors) = skills.description.forecast.as_ref().filter(|_| task.can().only_data) {
+            forecast::draw(skills, errors, &folder.file(forecast::FIGURE))?;
         }
         if !task.can().render {
             return Ok(());

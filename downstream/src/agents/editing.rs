@@ -14,7 +14,7 @@ pub struct Editing<'a> {
     editor: &'a Editor,
     /// Without it, the edits are greedy.
     seed: Option<u64>,
-    /// Each episode's latest proposals, as [proposals × steps × columns].
+    /// Each episode's latest proposals, as [proposals × length × columns].
     proposed: Vec<Vec<f32>>,
 }
 
@@ -49,14 +49,16 @@ impl Wrapper for Editing<'_> {
         let noise = Tensor::from_vec(noise.collect(), ((), latent), decoder.device())?;
         let z = self.hierarchy.prior_in(rows.clone())?.sample(&noise)?.z;
         let decoded = decoder.decode(&z, &self.hierarchy.contexts(rows)?)?;
-        let poses = to_host(&decoded.poses.narrow(1, 0, description.architecture.stride())?.contiguous()?)?;
+        let poses = to_host(&decoded.poses)?;
+        let executed = description.architecture.stride() * description.columns.len();
         let contexts = decoded.contexts.chunks(decoded.contexts.len() / due.len());
         for (&index, poses, contexts) in izip!(&due, poses.chunks(poses.len() / due.len()), contexts) {
             let seen = &mut envs[index].episode.last;
             seen.context = contexts[..contexts.len() / count].to_vec();
             let segments = poses.chunks(poses.len() / count);
-            seen.proposals =
-                segments.flat_map(|segment| description.outline(segment, &seen.context)).collect();
+            seen.proposals = segments
+                .flat_map(|segment| description.outline(&segment[..executed], &seen.context))
+                .collect();
             self.proposed[index] = poses.to_vec();
         }
         Ok(())
@@ -104,6 +106,11 @@ impl Wrapper for Editing<'_> {
                 Diverged("the edited segment is NaN or infinite. Lower learner.learning_rate".into())
             );
             choice.z = edit;
+        }
+        let description = &decoder.description;
+        for choice in &mut choices {
+            choice.tail =
+                choice.segment.split_off(description.architecture.stride() * description.columns.len());
         }
         Ok(choices)
     }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use candle_core::Tensor;
 use zpolicy_kernels::{Distribution, State, Stateful};
 use zpolicy_sim::{Spec, Task, for_each_parallel};
@@ -12,8 +12,8 @@ use zpolicy_skills::{Skills, SkillsConfig, Space};
 
 use super::{Editor, Residual};
 use crate::episode::SubEnv;
-use crate::execution::seeing::{as_seen, see};
-use crate::execution::{PoseSpace, Pursuer, SkillExecutor};
+use crate::execution::seeing::{as_seen, hear, see};
+use crate::execution::{PoseSpace, Pursuer, Rules, SkillExecutor};
 use crate::exploration::{Explorer, Map};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
 
@@ -54,6 +54,10 @@ impl Hierarchy {
         let executor = space
             .and_then(|space| SkillExecutor::new(&skills, spec, space, control))
             .context("cannot use these skills")?;
+        ensure!(
+            config.residual.is_none() || !control.is_played() && skills.description.phrases.is_empty(),
+            "policy.residual acts inside a skill, past skills.margin and deaf to instructions. Leave it out"
+        );
         let observed = skills.description.prior.iter().flat_map(|prior| &prior.observations);
         let prior_columns = observed
             .map(|name| spec.observation_column(name))
@@ -78,6 +82,23 @@ impl Hierarchy {
             executor,
             prior_columns,
         })
+    }
+
+    /// Returns what plays its segments, if they are joined and guarded.
+    pub fn playing(&self) -> Option<(&SkillExecutor, &Rules)> {
+        let executor = self.executor.as_ref()?;
+        Some((executor, executor.rules.as_ref()?))
+    }
+
+    /// Maps a played `row` of the skills' columns to the robot's own action. A column that nothing drives stays as in `latest`.
+    pub fn direct_action(&self, row: &[f32], mut latest: Vec<f32>) -> Vec<f32> {
+        self.executor.iter().for_each(|executor| executor.link.to_robot(row, &mut latest));
+        // A data set's limits are only a guess at the robot's, and an arm outside them must not be snapped back.
+        if self.spec.can.only_data {
+            return latest;
+        }
+        let shrunk = self.spec.actions.iter().zip(latest).map(|(own, value)| own.actuation.shrink(value));
+        self.spec.own_action(&Vec::from_iter(shrunk))
     }
 
     fn uses_prior(&self) -> bool {
@@ -217,6 +238,7 @@ impl Hierarchy {
     /// Writes a frozen encoder's estimates, the prior and the true state into each env's present observation, if they are in use.
     pub fn complete_observations(&self, envs: &mut [SubEnv]) -> Result<()> {
         see(&self.skills, envs)?;
+        hear(&self.skills, envs);
         if self.policy.reads_state() {
             envs.iter_mut().for_each(|env| env.episode.last.state = env.environment.true_state());
         }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use itertools::izip;
+use zpolicy_kernels::to_host;
 use zpolicy_sim::Placement;
 use zpolicy_skills::Decoded;
 
@@ -11,13 +12,15 @@ use super::editing::Editing;
 use super::navigating::Navigating;
 use super::{Agent, Chooser, Draws, Hierarchy, Inner, Wrapper};
 use crate::episode::{Choice, SubEnv};
-use crate::execution::{Controllers, SingleAction};
+use crate::execution::{Controllers, Guard, Playing, SingleAction, SkillExecutor};
 
 pub struct PolicyAgent<'a> {
     chooser: Chooser<'a>,
     pub wrappers: Vec<Box<dyn Wrapper + 'a>>,
     /// It cuts episodes short after this many skills, if that is fewer than the policy's own limit.
     pub patience: usize,
+    /// Each episode has one, if its segments are joined and guarded.
+    guards: Vec<Guard>,
 }
 
 impl<'a> PolicyAgent<'a> {
@@ -41,18 +44,28 @@ impl<'a> PolicyAgent<'a> {
         if let Some(residual) = chooser.hierarchy.residual.as_ref().filter(|_| is_trained) {
             wrappers.push(Box::new(Correcting { residual, seed }));
         }
-        Self { chooser, wrappers, patience: usize::MAX }
+        Self { chooser, wrappers, patience: usize::MAX, guards: Vec::new() }
     }
 }
 
 impl Agent for PolicyAgent<'_> {
     fn begin(&mut self, placements: &[Placement]) -> Result<()> {
         self.wrappers.iter_mut().for_each(|wrapper| wrapper.begin(placements));
+        let rules = self.chooser.hierarchy.playing().map(|(_, rules)| rules);
+        self.guards = placements.iter().filter_map(|_| Some(rules?.guard())).collect();
         self.chooser.begin(placements)
     }
 
     fn complete_observations(&mut self, envs: &mut [SubEnv]) -> Result<()> {
-        self.chooser.hierarchy.complete_observations(envs)?;
+        let hierarchy = self.chooser.hierarchy;
+        if let Some((_, rules)) = hierarchy.playing() {
+            for (guard, SubEnv { episode, .. }) in
+                self.guards.iter_mut().zip(&*envs).filter(|(_, env)| !env.is_done)
+            {
+                guard.look(rules, &hierarchy.spec, &episode.last.vector, &episode.last.images);
+            }
+        }
+        hierarchy.complete_observations(envs)?;
         self.wrappers.iter_mut().try_for_each(|wrapper| wrapper.observe(envs))
     }
 
@@ -70,8 +83,10 @@ impl Agent for PolicyAgent<'_> {
             return skills.decode(&Tensor::new(rows_of_z(choices), skills.device())?, &contexts).map(Some);
         }
         let steps = skills.description.architecture.stride();
-        let poses = choices.iter().flat_map(|choice| &choice.segment).copied().collect();
-        let poses = Tensor::from_vec(poses, (choices.len(), steps, ()), skills.device())?;
+        let poses =
+            choices.iter().flat_map(|choice| choice.segment.iter().chain(&choice.tail)).copied().collect();
+        let shape = (choices.len(), (), skills.description.columns.len());
+        let poses = Tensor::from_vec(poses, shape, skills.device())?;
         Ok(Some(Decoded { poses, lengths: vec![steps; choices.len()], contexts }))
     }
 
@@ -99,6 +114,13 @@ impl Agent for PolicyAgent<'_> {
                 izip!(choices, envs, references.chunks_exact_mut(envs[0].pose.len()))
                     .map(begin)
                     .collect::<Result<_>>()?
+            }
+            (Some(executor @ SkillExecutor { rules: Some(rules), .. }), Some(segments), _) => {
+                let poses = to_host(&segments.poses)?;
+                let play = |(guard, segment, env): (_, _, &SubEnv)| {
+                    Box::new(Playing::new((executor, rules), guard, segment, &env.pose, is_first)) as _
+                };
+                izip!(&mut self.guards, poses.chunks(poses.len() / envs.len()), envs).map(play).collect()
             }
             (Some(executor), Some(segments), _) => {
                 executor.controllers(&rows_of_z(choices), segments, references, is_first)?

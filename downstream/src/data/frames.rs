@@ -1,5 +1,6 @@
 //! Pretrains a frozen encoder on demonstrations' frames, and adds its outputs to their observations.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -15,13 +16,16 @@ use zpolicy_skills::{Derived, Frames, SkillsConfig, Supervisor, Targets, derived
 use super::drawn_frames::{HELD_OUT_ONE_IN, MAX_FRAMES, draw_frames};
 use super::footage::Footage;
 use super::in_task::replace;
-use crate::execution::seeing::{image_shapes, seen_columns};
+use crate::execution::seeing::image_shapes;
 
 /// These words of `skills.encoder_targets` ask for features, and name no column.
 const ACTIONS: &str = "actions";
 const PIXELS: &str = "pixels";
 /// A copy of a column that the encoder is to tell has this before its name.
 const TARGET: &str = "encoder target/";
+/// A backbone reads about this many pictures, and skips rows if there are more. But it reads a camera this often a second.
+const BACKBONE_PICTURES: usize = 24_000;
+const BACKBONE_HZ: f64 = 3.0;
 
 /// Copies the columns that `skills.encoder_targets` names, before the task's names replace the data's.
 pub fn keep_targets(source: &mut Demonstrations, config: &SkillsConfig) -> Result<()> {
@@ -47,10 +51,11 @@ pub fn keep_targets(source: &mut Demonstrations, config: &SkillsConfig) -> Resul
     replace(source, |_| false, columns, values)
 }
 
+/// `backbone` is the folder of any backbone to read the frames with.
 pub fn learn_to_see(
     task: &Arc<Task>,
     sources: &mut [Demonstrations],
-    (form, config): (EncoderForm, &SkillsConfig),
+    (form, backbone, config): (EncoderForm, Option<&Path>, &SkillsConfig),
     (seed, device): (u64, &Device),
     supervisor: &mut dyn Supervisor,
 ) -> Result<Estimator> {
@@ -66,6 +71,33 @@ pub fn learn_to_see(
         shown.iter().any(|(_, episode)| episode.rows() > 0),
         "skills.encoder learns from demonstrations. Give them in skills.demos"
     );
+    if let Some(folder) = backbone {
+        let rows: usize = shown.iter().map(|(_, episode)| episode.rows()).sum();
+        let longest = (task.spec().rate_hz / BACKBONE_HZ) as usize;
+        let stride = match config.encoder_steps {
+            // A rehearsal needs only the shapes.
+            0 => usize::MAX,
+            _ => (rows * task.images().len()).div_ceil(BACKBONE_PICTURES).min(longest).max(1),
+        };
+        let (frames, moments) = frames_as_shown(task, &shown, config, Some(stride))?;
+        let (estimator, found) =
+            Estimator::train_on_backbone(frames, folder, config, (seed, device), supervisor)?;
+        // A row without a frame of its own takes the one before it, as a slower camera would give.
+        let firsts = moments
+            .iter()
+            .enumerate()
+            .filter(|(_, moment)| moment.1 == 0)
+            .sorted_by_key(|(_, moment)| moment.0);
+        let of_episode = |(first, &(index, _)): (usize, &(usize, usize))| {
+            found.select(Axis(0), &Vec::from_iter((0..shown[index].1.rows()).map(|row| first + row / stride)))
+        };
+        let mut estimates = firsts.map(of_episode).collect_vec().into_iter();
+        for source in sources {
+            let count = source.episodes.iter().filter(|episode| episode.rows() > 0).count();
+            put_estimates(source, &estimator, estimates.by_ref().take(count).collect())?;
+        }
+        return Ok(estimator);
+    }
     let mut states = Vec::new();
     for (source, episode) in &shown {
         if let Footage::Drawn(own, _) = Footage::of(task, source, episode).context("skills.encoder")? {
@@ -75,7 +107,7 @@ pub fn learn_to_see(
     let frames = if config.encoder_targets.is_empty() && states.len() == shown.len() {
         draw_frames(task, &states, config.encoder_steps, seed)?
     } else {
-        frames_as_shown(task, &shown, config)?
+        frames_as_shown(task, &shown, config, None)?.0
     };
     let estimator = Estimator::train(&frames, form, config, seed, device, supervisor)?;
     sources.iter_mut().try_for_each(|source| add_estimates(task, source, &estimator))?;
@@ -84,6 +116,13 @@ pub fn learn_to_see(
 
 /// Adds the columns that the estimator gives, in place of any that have their names.
 pub fn add_estimates(task: &Task, source: &mut Demonstrations, estimator: &Estimator) -> Result<()> {
+    // A backbone takes minutes, and has read these demonstrations if it was pretrained on them a moment ago.
+    let is_there = |name: &String| source.column_index(name).is_some();
+    if estimator.description.backbone.is_some()
+        && estimator.description.observed_columns().iter().all(is_there)
+    {
+        return Ok(());
+    }
     let mut estimates = Vec::new();
     // Each thread holds one episode's frames at a time.
     for episodes in source.episodes.chunks(thread_count()) {
@@ -98,16 +137,36 @@ pub fn add_estimates(task: &Task, source: &mut Demonstrations, estimator: &Estim
             estimates.push(estimator.estimate(&own)?);
         }
     }
-    let names = seen_columns(estimator);
+    put_estimates(source, estimator, estimates)
+}
+
+fn put_estimates(
+    source: &mut Demonstrations,
+    estimator: &Estimator,
+    estimates: Vec<Array2<f32>>,
+) -> Result<()> {
+    let names = estimator.description.observed_columns();
     let columns = names.iter().map(|name| Column::new(name, Role::Observation)).collect();
     replace(source, |column| names.contains(&column.name), columns, estimates)
 }
 
 type Shown<'a> = (&'a Demonstrations, &'a Demonstration);
 
-/// Takes the demonstrations' own moments, with targets from their columns.
-fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Result<Frames> {
-    let is_held_out = |index: usize| shown.len() >= HELD_OUT_ONE_IN && index.is_multiple_of(HELD_OUT_ONE_IN);
+/// Takes the demonstrations' own moments, with targets from their columns. Returns each one's episode and row too.
+fn frames_as_shown(
+    task: &Task,
+    shown: &[Shown],
+    config: &SkillsConfig,
+    stride: Option<usize>,
+) -> Result<(Frames, Vec<(usize, usize)>)> {
+    let is_held_out = |index: usize| {
+        let (source, episode) = shown[index];
+        match task.can().is_simulated() {
+            true => shown.len() >= HELD_OUT_ONE_IN && index.is_multiple_of(HELD_OUT_ONE_IN),
+            // The held-out error is then the only measure, so the encoder must not have seen those episodes.
+            false => source.held_out.iter().any(|&own| std::ptr::eq(&source.episodes[own], episode)),
+        }
+    };
     let to_draw: usize = shown.iter().map(|(_, episode)| episode.rows() - episode.frames.len()).sum();
     let file = FrameFile::new(task.images().iter().map(ImageSpec::bytes).sum())?;
     let mut moments = Vec::new();
@@ -115,8 +174,8 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
     for index in (0..shown.len()).sorted_by_key(|&index| is_held_out(index)) {
         let (source, episode) = shown[index];
         let mut footage = Footage::of(task, source, episode)?;
-        let stride = if episode.frames.is_empty() { to_draw.div_ceil(MAX_FRAMES).max(1) } else { 1 };
-        for row in (0..episode.rows()).step_by(stride) {
+        let usual = if episode.frames.is_empty() { to_draw.div_ceil(MAX_FRAMES).max(1) } else { 1 };
+        for row in (0..episode.rows()).step_by(stride.unwrap_or(usual)) {
             frames.push(episode.frames.get(row).cloned().map_or_else(|| file.add(&footage.frame(row)?), Ok)?);
             moments.push((index, row));
         }
@@ -168,7 +227,7 @@ fn frames_as_shown(task: &Task, shown: &[Shown], config: &SkillsConfig) -> Resul
         with_angles_as_points(&labels, &table(&labels, 0)?, &table(&labels, 1)?)?
     };
     let held_out = moments.iter().filter(|(index, _)| is_held_out(*index)).count();
-    Ok(Frames { images: image_shapes(task.spec()), frames, targets, held_out })
+    Ok((Frames { images: image_shapes(task.spec()), frames, targets, held_out }, moments))
 }
 
 /// A pose is mostly where it was, which takes no camera to tell. So its change is the target, unless that varies more.

@@ -1,6 +1,7 @@
 //! All that skills are pretrained on for a task: files, their multiples, and scripted episodes.
 
 mod adapter;
+mod alone;
 mod commands;
 mod drawn_frames;
 mod footage;
@@ -28,6 +29,7 @@ use zpolicy_skills::{SkillsConfig, Space};
 use crate::execution::PoseSpace;
 use adapter::{Adapting, IF_RIGHT};
 pub use adapter::{adapt_skills, limits_from_demonstrations, match_observations};
+pub use alone::{add_phrases, describe_data};
 pub use footage::has_footage;
 pub use frames::learn_to_see;
 pub use in_task::{poses_in_task, whole_states};
@@ -226,6 +228,7 @@ impl Gathered {
             has_any = true;
             let brings_rewards = !source.schema.is_empty() && !in_task::are_relabelled(task, source);
             if mixes_rewards
+                && task.can().is_simulated()
                 && brings_rewards
                 && purpose.needs_rewards()
                 && let Some(difference) = outcomes::other_reward(task, source)?

@@ -3,14 +3,13 @@
 use anyhow::{Context, Result, ensure};
 use zpolicy_kernels::Stream;
 use zpolicy_sim::{End, Order, Relabelled, Spec, Step, Task};
+use zpolicy_skills::Description;
 use zpolicy_skills::demos::{Demonstration, Demonstrations, DemosConfig, LastRow, listed_in_runs};
-use zpolicy_skills::vision::Estimator;
 
 use super::adapter::IF_RIGHT;
 use super::footage::{Footage, has_footage};
 use super::in_task::{achieved, are_relabelled, whole_states};
 use super::outcomes::is_terminal;
-use crate::execution::seeing::seen_columns;
 
 /// What a learner wants demonstrations for.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -146,12 +145,12 @@ fn orders_for(
 }
 
 /// The task works the rewards out where the data holds its whole state. Otherwise they are the data's own.
-/// There must be no [`obstacle`], and the data must have the estimates of any `estimator`.
+/// There must be no [`obstacle`], and the data must have the columns that the `skills` add.
 pub fn relabel(
     task: &Task,
     source: &Demonstrations,
     shown: &Demonstration,
-    estimator: Option<&Estimator>,
+    skills: &Description,
     purpose: Purpose,
 ) -> Result<Replayed> {
     let replay = || {
@@ -166,15 +165,12 @@ pub fn relabel(
             add_last_step(own, shown, purpose);
         }
         let mut frames = Vec::new();
-        if let Some(estimator) = estimator {
-            let columns =
-                Vec::from_iter(seen_columns(estimator).iter().filter_map(|name| source.column_index(name)));
-            for (row, vector) in stages.iter_mut().flat_map(|stage| stage.observations.iter_mut().enumerate())
-            {
-                vector
-                    .extend(columns.iter().map(|&column| shown.values[[row.min(shown.rows() - 1), column]]));
-            }
-        } else if !task.images().is_empty() {
+        let added =
+            Vec::from_iter(skills.added_columns().iter().filter_map(|name| source.column_index(name)));
+        for (row, vector) in stages.iter_mut().flat_map(|stage| stage.observations.iter_mut().enumerate()) {
+            vector.extend(added.iter().map(|&column| shown.values[[row.min(shown.rows() - 1), column]]));
+        }
+        if skills.estimator.is_none() && !task.images().is_empty() {
             let mut footage = Footage::of(task, source, shown)?;
             for row in 0..stages.iter().map(|stage| stage.observations.len()).max().unwrap_or(0) {
                 frames.push(footage.frame(row.min(shown.rows() - 1))?);

@@ -8,6 +8,7 @@ use zpolicy_sim::{ActionColumn, End, Relabelled, Spec, Step, Task, for_each_para
 use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{Demonstration, Demonstrations};
 
+use super::alone::add_phrases;
 use super::commands::{action_columns, check_own};
 use super::frames::add_estimates;
 use super::relabelling::{Purpose, Replayed, obstacle, relabel};
@@ -71,10 +72,11 @@ pub fn fill_replay(
     go_on: &mut dyn FnMut(usize, usize) -> Result<()>,
 ) -> Result<Tally> {
     sources.retain(|source| obstacle(task, source, purpose).is_none());
-    let estimator = hierarchy.skills.estimator.as_ref();
+    let description = &hierarchy.skills.description;
     let mut waiting = VecDeque::new();
+    add_phrases(&mut sources, Some(&description.phrases))?;
     for source in &mut sources {
-        estimator.into_iter().try_for_each(|estimator| add_estimates(task, source, estimator))?;
+        hierarchy.skills.estimator.iter().try_for_each(|estimator| add_estimates(task, source, estimator))?;
         let episodes = std::mem::take(&mut source.episodes).into_iter().enumerate();
         let source = &*source;
         let used = episodes.filter(|(index, shown)| shown.steps() > 0 && !source.held_out.contains(index));
@@ -87,7 +89,7 @@ pub fn fill_replay(
     let mut cuts = 1;
     if let Some((source, shown, _)) = waiting.front().filter(|_| architecture.min_length.is_none()) {
         let rows: usize = waiting.iter().map(|(_, shown, _)| shown.rows()).sum();
-        let stages = relabel(task, source, shown, estimator, purpose)?.stages.len().max(1);
+        let stages = relabel(task, source, shown, description, purpose)?.stages.len().max(1);
         cuts = (replay.config.replay / (rows * stages).div_ceil(stride)).clamp(1, stride);
     }
 
@@ -98,7 +100,8 @@ pub fn fill_replay(
         go_on(done, count)?;
         let mut some = Vec::from_iter(waiting.drain(..AT_ONCE.min(count - done)));
         for_each_parallel(&mut some, |_, (source, shown, replayed)| {
-            relabel(task, source, shown, estimator, purpose).map(|found| *replayed = found)
+            relabel(task, source, shown, &hierarchy.skills.description, purpose)
+                .map(|found| *replayed = found)
         })?;
         let mut episodes = Vec::new();
         for ((source, shown, Replayed { stages, frames }), number) in some.into_iter().zip(done..) {

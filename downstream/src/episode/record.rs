@@ -32,6 +32,10 @@ pub struct Choice {
     pub z: Vec<f32>,
     /// [steps × columns]: the poses to perform, if an editor made them. z is then its edit.
     pub segment: Vec<f32>,
+    /// The poses after those, which run while the next segment is late.
+    pub tail: Vec<f32>,
+    /// Why the pose was held in place of this skill, if it was.
+    pub held: Option<String>,
     /// The log-probability of z under the weights that chose it.
     pub log_probability: f32,
     /// Whether to end the episode once this skill has run.
@@ -189,6 +193,11 @@ impl Episode {
     /// Lists the observations at which skills were chosen.
     pub fn observations(&self) -> impl Iterator<Item = &Observation> + Clone {
         self.segments.iter().map(|segment| &segment.observation)
+    }
+
+    /// Returns why the pose was first held in place of a skill, if it was.
+    pub fn held(&self) -> Option<&str> {
+        self.segments.iter().find_map(|segment| segment.choice.held.as_deref())
     }
 
     pub fn total_reward(&self) -> f64 {

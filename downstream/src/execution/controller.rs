@@ -4,6 +4,7 @@ use anyhow::Result;
 use zpolicy_sim::Environment;
 use zpolicy_skills::KnownSteps;
 
+use super::Played;
 use crate::episode::Transition;
 
 /// Runs one skill on a physics thread.
@@ -18,6 +19,16 @@ pub trait Controller: Send {
 
     /// Returns all that it will do, if a simulator can follow that alone.
     fn known_steps(&self) -> Option<KnownSteps> {
+        None
+    }
+
+    /// Hears that a person took the latest step, with this pose.
+    fn overridden_by(&mut self, _pose: &[f32]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Tells how it has gone so far, if what is performed may differ from what was decoded.
+    fn played(&self) -> Option<Played<'_>> {
         None
     }
 

@@ -11,7 +11,7 @@ use zpolicy_skills::{
 
 use super::pose_space::{PoseSpace, inputs};
 use super::seeing::observe;
-use super::{Controller, Controllers};
+use super::{Controller, Controllers, Rules};
 
 /// Executes skills on a robot. Flat control needs no executor.
 pub struct SkillExecutor {
@@ -30,6 +30,8 @@ pub struct SkillExecutor {
     /// Open-loop joint segments are differenced at once, for the whole batch.
     differences: Option<FiniteDifferences>,
     closed_loop: Option<Skills>,
+    /// With these, segments are played by [`Playing`](super::Playing).
+    pub rules: Option<Rules>,
 }
 
 impl SkillExecutor {
@@ -45,6 +47,10 @@ impl SkillExecutor {
             ensure!(
                 description.columns.iter().map(|column| &column.name).eq(&spec.action_names()),
                 "they are the flat actions of another robot. Set skills.decoder=none in place of the file"
+            );
+            ensure!(
+                !config.is_played(),
+                "flat control has no segments for skills.margin or skills.latency. Set both to none"
             );
             return Ok(None);
         }
@@ -71,7 +77,9 @@ impl SkillExecutor {
         executor.first_pose = description.first_pose.clone().filter(|_| !spec.has_pose());
         executor.derived.clone_from(&description.architecture.derived);
         executor.stride = config.execute.unwrap_or(description.architecture.stride());
-        if executor.closed_loop.is_none() && description.space() == Space::Joints {
+        if config.is_played() {
+            executor.rules = Some(Rules::new(skills, spec, &executor.observed, config)?);
+        } else if executor.closed_loop.is_none() && description.space() == Space::Joints {
             executor.differences =
                 Some(FiniteDifferences::new(&executor.link, &executor.tracker, skills.device())?);
         }
@@ -95,6 +103,7 @@ impl SkillExecutor {
             stride: usize::MAX,
             differences: None,
             closed_loop: None,
+            rules: None,
             space,
         })
     }

@@ -4,6 +4,7 @@ mod controller;
 mod executor;
 mod frame;
 mod hand_driver;
+mod playing;
 mod pose_space;
 mod pursuing;
 pub mod seeing;
@@ -13,6 +14,7 @@ pub use controller::{Controller, Controllers};
 pub use executor::{SingleAction, SkillExecutor};
 pub use frame::Frame;
 pub use hand_driver::{HandDriver, HandStep};
+pub use playing::{Guard, Played, Playing, Rules};
 pub use pose_space::PoseSpace;
 #[cfg(test)]
 pub use pose_space::inputs;

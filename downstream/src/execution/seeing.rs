@@ -1,20 +1,14 @@
 //! Skills with a frozen encoder observe its estimates, at the end of the vector, in place of the task's images.
+//! The phrases of an instruction follow those, if the decoder reads any.
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use zpolicy_files::picture::Shape;
-use zpolicy_sim::{Environment, ObservationGroup, Spec};
-use zpolicy_skills::Skills;
-use zpolicy_skills::vision::Estimator;
+use zpolicy_sim::{Environment, ObservationGroup, Spec, words};
+use zpolicy_skills::vision::{Estimator, SEEN};
+use zpolicy_skills::{Skills, phrases};
 
 use crate::episode::SubEnv;
-
-const GROUP: &str = "seen";
-
-/// Names the observed columns that hold the estimates.
-pub fn seen_columns(estimator: &Estimator) -> Vec<String> {
-    estimator.description.columns.iter().map(|name| format!("{GROUP}.{name}")).collect()
-}
 
 pub fn image_shapes(spec: &Spec) -> Vec<(String, Shape)> {
     spec.images.iter().map(|image| (image.name.clone(), image.shape)).collect()
@@ -23,7 +17,21 @@ pub fn image_shapes(spec: &Spec) -> Vec<(String, Shape)> {
 /// Returns a task's `spec` as these skills and their policy observe it.
 pub fn as_seen(spec: &Spec, skills: &Skills) -> Result<Spec> {
     let mut seen = spec.clone();
-    let Some(estimator) = &skills.estimator else { return Ok(seen) };
+    if let Some(estimator) = &skills.estimator {
+        check_images(spec, estimator)?;
+        seen.images.clear();
+        let columns = estimator.description.observed_columns();
+        seen.observations.push(ObservationGroup { name: SEEN.to_owned(), columns });
+    }
+    let columns = phrases::columns(&skills.description.phrases);
+    if !columns.is_empty() {
+        ensure!(spec.instructions.is_some(), "the skills follow an instruction. Set task.instruction");
+        seen.observations.push(ObservationGroup { name: phrases::TOLD.to_owned(), columns });
+    }
+    Ok(seen)
+}
+
+fn check_images(spec: &Spec, estimator: &Estimator) -> Result<()> {
     let wanted = &estimator.description.images;
     let found = image_shapes(spec);
     let listed = |images: &[(String, Shape)]| match images {
@@ -40,9 +48,20 @@ pub fn as_seen(spec: &Spec, skills: &Skills) -> Result<Spec> {
         spec.name,
         listed(&found)
     );
-    seen.images.clear();
-    seen.observations.push(ObservationGroup { name: GROUP.to_owned(), columns: seen_columns(estimator) });
-    Ok(seen)
+    Ok(())
+}
+
+/// Adds the phrases of each present observation's instruction, where they are not there yet. It comes after [`see`].
+pub fn hear(skills: &Skills, envs: &mut [SubEnv]) {
+    let description = &skills.description;
+    let seen = description.estimator.as_ref().map_or(0, |estimator| estimator.columns.len());
+    for env in envs.iter_mut().filter(|_| !description.phrases.is_empty()) {
+        let sentence = env.environment.instruction().unwrap_or_default();
+        let vector = &mut env.episode.last.vector;
+        if vector.len() == env.environment.spec().observation_size() + seen {
+            vector.extend(phrases::values(&description.phrases, &words(&sentence).collect_vec()));
+        }
+    }
 }
 
 /// Replaces every new frame of the batch by its estimates, in one pass on the skills' device.

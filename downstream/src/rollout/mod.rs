@@ -1,6 +1,9 @@
 //! The one rollout loop, which is in `method.rs`, and the environments that it runs over.
 
+mod coroutine;
 pub mod method;
+mod mirror;
+mod pilot;
 mod playback;
 mod remote;
 mod rollouts;
@@ -10,5 +13,5 @@ mod tests;
 
 pub use method::TimeSpent;
 pub use playback::Playback;
-pub use remote::RemoteControl;
+pub use remote::{PAUSE, Pacing, RemoteControl};
 pub use rollouts::Rollouts;

@@ -1,53 +1,62 @@
-//! A trained policy for a caller who steps the robot. The steps of the one rollout loop run as a coroutine, over an
-//! environment that mirrors what the caller measures. So it acts just as in evaluation, on the caller's thread.
+//! A trained policy for a caller who steps the robot: what it is given is checked here, and its episodes are counted.
 
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::task::{self, Poll, Waker};
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
-use zpolicy_sim::{ActionColumn, End, Environment, Placement, Spec, Step};
+use anyhow::{Context, Result, anyhow, ensure};
+use zpolicy_sim::{ActionColumn, Spec};
 
-use super::method::next_skills;
-use crate::agents::{Agent, Draws, Hierarchy, PolicyAgent};
-use crate::episode::{Discount, SubEnv};
+use super::coroutine::Coroutine;
+use super::mirror::Sensed;
+use super::pilot::Pilot;
+use crate::agents::Hierarchy;
 
-#[derive(Default)]
-struct Sensed {
-    observation: Vec<f32>,
-    pose: Vec<f32>,
-    frame: Vec<u8>,
-    instruction: Option<String>,
+/// In real time, a pause this long begins a new episode, since the arm may have been moved meanwhile.
+pub const PAUSE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pacing {
+    /// It goes on past its horizon, until the caller or its own stop ends it.
+    pub endless: bool,
+    /// No step but the first waits for a segment. The next one is computed while the present one runs.
+    pub realtime: bool,
 }
 
-/// Each poll takes one of the senses, and gives one action or ends the episode.
-struct Running {
-    episode: Pin<Box<dyn Future<Output = Result<()>> + Send>>,
-    senses: Sender<Sensed>,
-    actions: Receiver<Vec<f32>>,
+enum Running {
+    Stepped(Coroutine),
+    Played(Box<Pilot>),
+    Ended,
 }
 
 pub struct RemoteControl {
     hierarchy: Arc<Hierarchy>,
+    pacing: Pacing,
     instruction: Option<String>,
-    /// It is `None` once the episode has ended.
-    running: Option<Running>,
+    running: Running,
+    steps: usize,
+    latest_call: Instant,
     /// It is in the simulator's own form.
     latest_action: Vec<f32>,
 }
 
 impl RemoteControl {
-    pub fn new(hierarchy: Hierarchy) -> Result<Self> {
+    /// The policy of a data set alone has no horizon.
+    pub fn new(hierarchy: Arc<Hierarchy>, pacing: Pacing) -> Result<Self> {
         let spec = &hierarchy.spec;
         ensure!(
             spec.tokens.len() == usize::from(spec.instructions.is_some()),
             "{} observes tokens of its own, which a policy that is stepped from outside does not take",
             spec.name
         );
-        let instruction = spec.given_instruction();
-        let mut control =
-            Self { hierarchy: Arc::new(hierarchy), instruction, running: None, latest_action: Vec::new() };
+        let mut control = Self {
+            pacing: Pacing { endless: pacing.endless || spec.can.only_data, ..pacing },
+            instruction: spec.given_instruction(),
+            running: Running::Ended,
+            steps: 0,
+            latest_call: Instant::now(),
+            latest_action: Vec::new(),
+            hierarchy,
+        };
         control.reset();
         Ok(control)
     }
@@ -55,6 +64,10 @@ impl RemoteControl {
     /// Describes what the caller measures.
     pub fn spec(&self) -> &Spec {
         &self.hierarchy.spec
+    }
+
+    pub fn hierarchy(&self) -> &Arc<Hierarchy> {
+        &self.hierarchy
     }
 
     /// The policy reads this sentence from its next skill on.
@@ -67,135 +80,107 @@ impl RemoteControl {
     }
 
     pub fn reset(&mut self) {
-        let (senses, sensed) = channel();
-        let (acted, actions) = channel();
-        let episode = Box::pin(episode(self.hierarchy.clone(), sensed, acted));
-        self.running = Some(Running { episode, senses, actions });
+        let limit = self.hierarchy.policy.config.max_skills.filter(|_| !self.pacing.endless);
+        let max_skills = limit.unwrap_or(usize::MAX);
+        self.running = match Pilot::new(&self.hierarchy, max_skills, !self.pacing.realtime) {
+            Some(pilot) => Running::Played(pilot.into()),
+            None => Running::Stepped(Coroutine::new(&self.hierarchy, max_skills)),
+        };
+        self.steps = 0;
         self.latest_action = self.spec().own_action(&vec![0.0; self.spec().actions.len()]);
     }
 
-    /// `pose` may be empty if every action is direct, or is for a joint whose position is observed. `frame` holds
-    /// the images end to end. The action is in the simulator's own form.
-    pub fn act(&mut self, observation: &[f32], pose: &[f32], frame: Vec<u8>) -> Result<Option<Vec<f32>>> {
-        let spec = &self.hierarchy.spec;
+    /// Says why the latest action holds the pose, if it does.
+    pub fn held(&self) -> Option<&str> {
+        if let Running::Played(pilot) = &self.running { pilot.held() } else { None }
+    }
+
+    /// Counts the actions that follow from one observation.
+    pub fn chunk(&self) -> usize {
+        if let Running::Played(pilot) = &self.running { pilot.chunk() } else { 1 }
+    }
+
+    /// `pose` may be empty if every action is direct, or is for a joint whose position is observed. `frame` gives the
+    /// images end to end, or is an error if one is missing. The action is in the simulator's own form.
+    pub fn act(
+        &mut self,
+        observation: &[f32],
+        pose: &[f32],
+        frame: Result<impl FnOnce() -> Result<Vec<u8>>>,
+    ) -> Result<Option<Vec<f32>>> {
+        self.check(observation, pose)?;
+        let pause = std::mem::replace(&mut self.latest_call, Instant::now()).elapsed();
+        let is_long = pause > PAUSE + Duration::from_secs_f64(self.spec().rate_hz.recip());
+        if self.pacing.realtime && self.steps > 0 && is_long && matches!(self.running, Running::Played(_)) {
+            self.reset();
+        }
+        let hierarchy = self.hierarchy.clone();
+        let spec = &hierarchy.spec;
+        let mut names = spec.observation_names().map(|name| hierarchy.skills.description.recorded_name(name));
+        let frame = match observation.iter().chain(pose).position(|value| !value.is_finite()) {
+            Some(at) => Err(anyhow!("{} is missing or not finite", names.nth(at).unwrap_or("the pose"))),
+            None => frame,
+        };
+        let latest = spec.pose_of(&self.latest_action);
+        let measured = |index: usize| match spec.actions[index].actuation {
+            direct if direct.is_direct() => latest[index],
+            _ if pose.is_empty() => {
+                spec.position_column(&spec.actions[index].name).map_or(0.0, |column| observation[column])
+            }
+            _ => pose[index],
+        };
+        let sensed = frame.map(|frame| {
+            || {
+                Ok(Sensed {
+                    observation: observation.to_vec(),
+                    pose: (0..spec.actions.len()).map(measured).collect(),
+                    frame: frame()?,
+                    instruction: self.instruction.clone(),
+                })
+            }
+        });
+
+        let action = match &mut self.running {
+            Running::Ended => None,
+            _ if !self.pacing.endless && self.steps >= spec.horizon => None,
+            Running::Played(pilot) => {
+                pilot.act(sensed)?.map(|row| hierarchy.direct_action(&row, latest.clone()))
+            }
+            Running::Stepped(coroutine) => {
+                let acted = coroutine.act(sensed?()?);
+                acted.inspect_err(|_| self.running = Running::Ended)?.map(|action| spec.own_action(&action))
+            }
+        };
+        self.steps += 1;
+        self.latest_call = Instant::now();
+        match &action {
+            Some(action) => self.latest_action.clone_from(action),
+            None => self.running = Running::Ended,
+        }
+        Ok(action)
+    }
+
+    fn check(&self, observation: &[f32], pose: &[f32]) -> Result<()> {
+        let spec = self.spec();
         ensure!(
             self.instruction.is_some() || spec.instructions.is_none(),
             "the policy follows an instruction. Call instruct first, or set task.instruction"
         );
         let size = spec.observation_size();
-        let actions = &spec.actions;
         ensure!(
             observation.len() == size,
             "the observation has {} numbers, and the policy takes {size}",
             observation.len()
         );
-        let observed = |action: &ActionColumn| spec.position_column(&action.name);
+        let is_known = |action: &ActionColumn| {
+            action.actuation.is_direct() || spec.position_column(&action.name).is_some()
+        };
         ensure!(
-            pose.len() == actions.len()
-                || pose.is_empty()
-                    && actions
-                        .iter()
-                        .all(|action| action.actuation.is_direct() || observed(action).is_some()),
+            pose.len() == spec.actions.len() || pose.is_empty() && spec.actions.iter().all(is_known),
             "the pose has {} numbers, and needs {}: each joint's angle, and 1 for an open gripper or 0",
             pose.len(),
-            actions.len()
+            spec.actions.len()
         );
-        ensure!(
-            observation.iter().chain(pose).all(|value| value.is_finite()),
-            "the observation or the pose is not finite"
-        );
-        let Some(mut running) = self.running.take() else { return Ok(None) };
-        let latest = spec.pose_of(&self.latest_action);
-        let measured = |index: usize| match actions[index].actuation {
-            direct if direct.is_direct() => latest[index],
-            _ if pose.is_empty() => observed(&actions[index]).map_or(0.0, |column| observation[column]),
-            _ => pose[index],
-        };
-        let pose = (0..actions.len()).map(measured).collect();
-        running.senses.send(Sensed {
-            observation: observation.to_vec(),
-            pose,
-            frame,
-            instruction: self.instruction.clone(),
-        })?;
-        if let Poll::Ready(end) = running.episode.as_mut().poll(&mut task::Context::from_waker(Waker::noop()))
-        {
-            return end.map(|()| None);
-        }
-        self.latest_action = spec.own_action(&running.actions.try_recv()?);
-        self.running = Some(running);
-        Ok(Some(self.latest_action.clone()))
-    }
-}
-
-async fn episode(
-    hierarchy: Arc<Hierarchy>,
-    sensed: Receiver<Sensed>,
-    actions: Sender<Vec<f32>>,
-) -> Result<()> {
-    let mut mirror = Mirror { spec: &hierarchy.spec, now: sensed.try_recv()?, sensed, steps: 0 };
-    let mut envs = [SubEnv::new(&mut mirror, Placement::default(), None)];
-    let mut agent = PolicyAgent::new(&hierarchy, Draws::Greedy);
-    agent.begin(&[Placement::default()])?;
-    let max_skills = agent.max_skills();
-    loop {
-        let Some(mut skill) = next_skills(&mut agent, &mut envs, &mut |_| Ok(()))?.pop() else {
-            return Ok(());
-        };
-        while !skill.is_over() {
-            let action = skill.act()?.to_vec();
-            ensure!(
-                !action.iter().any(|value| value.is_nan()),
-                "the policy's action is NaN. Check the observation's order and units"
-            );
-            actions.send(action)?;
-            // The caller steps the robot, measures it, and polls again.
-            let mut is_measured = false;
-            std::future::poll_fn(|_| {
-                if std::mem::replace(&mut is_measured, true) { Poll::Ready(()) } else { Poll::Pending }
-            })
-            .await;
-            skill.step()?;
-        }
-        skill.record(Discount::NONE, max_skills);
-    }
-}
-
-struct Mirror<'a> {
-    spec: &'a Spec,
-    sensed: Receiver<Sensed>,
-    now: Sensed,
-    steps: usize,
-}
-
-impl Environment for Mirror<'_> {
-    fn spec(&self) -> &Spec {
-        self.spec
-    }
-
-    fn reset(&mut self, _: Placement) -> Result<()> {
         Ok(())
-    }
-
-    fn step(&mut self, _: &[f32]) -> Result<Step> {
-        self.now = self.sensed.try_recv()?;
-        self.steps += 1;
-        Ok(Step { end: (self.steps >= self.spec.horizon).then_some(End::TimeLimit), ..Step::default() })
-    }
-
-    fn observe(&self, observation: &mut Vec<f32>) {
-        observation.extend(&self.now.observation);
-    }
-
-    fn images(&self) -> Result<Vec<u8>> {
-        Ok(self.now.frame.clone())
-    }
-
-    fn instruction(&self) -> Option<String> {
-        self.now.instruction.clone()
-    }
-
-    fn measure_pose(&self, pose: &mut [f32]) {
-        pose.copy_from_slice(&self.now.pose);
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use zpolicy_sim::{Environment, Placement, Snapshot, Task, for_each_parallel};
 
 use super::method::{self, BetweenSkills, TimeSpent};
@@ -43,7 +43,20 @@ impl Rollouts {
     /// Counts the episodes that a long list runs side by side. It is fixed, since a matrix product may round
     /// differently in a batch of another size. Another simulator's environments may be large.
     pub fn side_by_side(&self) -> usize {
-        self.task.config().worlds.unwrap_or(if self.task.can().model { 50 } else { 16 })
+        match self.task.can() {
+            can if can.real => 1,
+            can => self.task.config().worlds.unwrap_or(if can.model { 50 } else { 16 }),
+        }
+    }
+
+    /// Refuses to move a real robot for a score that the user did not ask for.
+    pub fn check_is_simulated(&self) -> Result<()> {
+        let name = &self.task.spec().name;
+        ensure!(
+            !self.task.can().real,
+            "{name} is real, and this would run episodes of its own. Use `zpolicy train` or `zpolicy eval`"
+        );
+        Ok(())
     }
 
     /// Runs one episode for each placement, in their order.

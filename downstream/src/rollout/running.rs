@@ -5,7 +5,7 @@ use zpolicy_sim::{Notice, for_each_parallel};
 use zpolicy_skills::KnownSteps;
 
 use crate::episode::{Choice, Discount, SubEnv, Transition};
-use crate::execution::Controller;
+use crate::execution::{Controller, Played};
 
 pub struct RunningSkill<'a, 'e> {
     env: &'a mut SubEnv<'e>,
@@ -75,6 +75,16 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
         Ok(&self.action)
     }
 
+    /// Returns its segment as it was decoded, for a caller who plays that.
+    pub fn decoded(&self) -> Option<&[f32]> {
+        self.controller.played().map(|played| played.decoded)
+    }
+
+    /// Leaves the playing to that caller, and takes just the last two observations of the skill.
+    pub fn skip(&mut self) -> Result<()> {
+        [false, true].into_iter().try_for_each(|ends_skill| self.env.step(&self.action, ends_skill).map(drop))
+    }
+
     fn run(&mut self) -> Result<()> {
         while !self.is_over() {
             self.act()?;
@@ -86,13 +96,22 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
     pub fn step(&mut self) -> Result<()> {
         let reward = self.env.step(&self.action, self.controller.is_finished())?;
         self.rewards.push(reward);
+        if self.env.environment.is_overridden() {
+            self.controller.overridden_by(&self.env.environment.pose())?;
+        }
         // A residual policy, if there is one, learns from single steps.
         self.corrections.extend(self.controller.take_correction().map(|step| Transition { reward, ..step }));
         Ok(())
     }
 
     pub fn record(&mut self, discount: Discount, max_skills: usize) {
-        let Self { env, choice, rewards, corrections, .. } = self;
+        let Self { env, choice, controller, rewards, corrections, .. } = self;
+        choice.tail = Vec::new();
+        if let Some(Played { performed, held, .. }) = controller.played() {
+            // Critics judge what the robot did, which a limit, a delay or a person may have changed.
+            choice.segment.iter_mut().zip(performed).for_each(|(value, done)| *value = *done);
+            choice.held = held.map(str::to_owned);
+        }
         let cost = env.environment.spec().skill_cost;
         let segment = Transition {
             observation: std::mem::take(&mut env.episode.last),

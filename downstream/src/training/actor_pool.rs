@@ -9,7 +9,7 @@ use std::thread::JoinHandle;
 use anyhow::{Context, Result};
 use candle_core::Device;
 use zpolicy_kernels::{State, TensorFile};
-use zpolicy_sim::{Task, on_one_thread, thread_count};
+use zpolicy_sim::{Task, halt_robots, on_one_thread, thread_count};
 use zpolicy_skills::Skills;
 
 use super::Setup;
@@ -28,12 +28,20 @@ pub struct Collected {
     pub gradients: Option<Gradients>,
 }
 
+/// A real robot starts no episode once it has reached either count.
+#[derive(Clone, Copy, Default)]
+pub struct Budget {
+    pub episodes: Option<u64>,
+    pub env_steps: Option<u64>,
+}
+
 struct Shared {
     setup: Setup,
     skills: TensorFile,
     /// The weights' version is their count of updates.
     latest: Mutex<Arc<(State, Counters)>>,
     next_episode: AtomicU64,
+    budget: Budget,
 }
 
 pub struct ActorPool {
@@ -44,14 +52,15 @@ pub struct ActorPool {
 
 impl ActorPool {
     /// Starts a thread for each of the pool's, from the trainer's own actor and its whole `state`.
-    pub fn start(own: &Actor, state: State) -> Result<Self> {
+    pub fn start(own: &Actor, state: State, budget: Budget) -> Result<Self> {
         let shared = Arc::new(Shared {
             setup: own.setup.clone(),
             skills: own.hierarchy.skills.to_file()?,
             latest: Mutex::new(Arc::new((state, own.counters))),
             next_episode: own.counters.episodes.into(),
+            budget,
         });
-        let count = thread_count();
+        let count = if own.setup.task.can().real { 1 } else { thread_count() };
         // An actor waits with its one delivery, which bounds the lag when the learner is the slower.
         let (sender, queue) = sync_channel(0);
         let spawn = |_| {
@@ -97,6 +106,9 @@ impl ActorPool {
 
 impl Drop for ActorPool {
     fn drop(&mut self) {
+        if self.shared.setup.task.can().real {
+            halt_robots();
+        }
         self.queue = None;
         self.actors.drain(..).for_each(|actor| _ = actor.join());
     }
@@ -110,19 +122,29 @@ fn act(shared: &Shared, actors: usize, queue: &SyncSender<Result<Collected>>) ->
     let delegated = learner.entry().pace == Pace::Delegated;
     let count = if delegated { learner.batch } else { learner.batch.div_ceil(actors) } as u64;
     let mut version = None;
-    loop {
+    let mut done = shared.latest.lock().unwrap_or_else(PoisonError::into_inner).1;
+    let Budget { episodes, env_steps } = shared.budget;
+    while !task.can().real
+        || episodes.is_none_or(|most| done.episodes < most)
+            && env_steps.is_none_or(|most| done.env_steps < most)
+    {
         let (state, counters) = &*shared.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
         if version.replace(counters.updates) != Some(counters.updates) {
             actor.load(state, *counters)?;
-            actor.learner.load_from("learner", state)?;
+            if !learner.entry().pace.is_exact() {
+                actor.learner.load_from("learner", state)?;
+            }
         }
         let first = shared.next_episode.fetch_add(count, Ordering::Relaxed);
         let batch = actor.play(first..first + count, false)?;
+        done.episodes += count;
+        done.env_steps += batch.episodes.iter().map(|episode| episode.steps() as u64).sum::<u64>();
         let gradients = delegated.then(|| clipped_gradients(&mut actor, &batch)).transpose()?;
         if queue.send(Ok(Collected { batch, gradients, metrics: Metrics::new() })).is_err() {
-            return Ok(());
+            break;
         }
     }
+    Ok(())
 }
 
 fn clipped_gradients(actor: &mut Actor, batch: &Batch) -> Result<Gradients> {

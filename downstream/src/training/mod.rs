@@ -10,6 +10,7 @@ mod sharing;
 mod trainer;
 mod wrappers;
 
+pub use actor_pool::Budget;
 pub use needs::table_of_needs;
 pub use setup::Setup;
 pub use trainer::{Trainer, Update};

@@ -12,7 +12,7 @@ use zpolicy_skills::demos::Demonstrations;
 
 use super::Setup;
 use super::actor::Actor;
-use super::actor_pool::{ActorPool, Collected};
+use super::actor_pool::{ActorPool, Budget, Collected};
 use super::sharing::Sharing;
 use super::wrappers::{Lesson, WRAPPERS, Wrapper};
 use crate::agents::{Draws, Hierarchy, PolicyAgent};
@@ -51,8 +51,9 @@ pub struct Trainer {
     pub actor: Actor,
     wrappers: Vec<Box<dyn Wrapper>>,
     sharing: Sharing,
-    /// An asynchronous learner starts them for its first update.
+    /// An asynchronous learner starts them for its first update. A real robot has one, so that it waits for no update.
     actors: Option<ActorPool>,
+    pub budget: Budget,
 }
 
 impl Trainer {
@@ -72,7 +73,7 @@ impl Trainer {
             !(setup.learner.uses_hindsight() && hierarchy.skills_read_goal()),
             "these skills read the desired goal, which learner.hindsight changes. Pretrain them with learner.hindsight set"
         );
-        Ok(Self { actor, wrappers, sharing: Sharing::default(), actors: None })
+        Ok(Self { actor, wrappers, sharing: Sharing::default(), actors: None, budget: Budget::default() })
     }
 
     /// Takes the demonstrations' states to start from, and puts all of them in the replay buffer. `go_on` hears how many
@@ -130,10 +131,14 @@ impl Trainer {
     }
 
     fn collect(&mut self) -> Result<Option<Collected>> {
-        if self.actor.setup.learner.entry().pace.is_exact() {
+        let Actor { setup: Setup { task, learner, .. }, counters, .. } = &self.actor;
+        if learner.entry().pace.is_exact() && (!task.can().real || learner.is_offline(*counters)) {
             return self.sharing.collect(&mut self.actor);
         }
-        let actors = self.actors.take().map_or_else(|| ActorPool::start(&self.actor, self.save()?), Ok)?;
+        let actors = self
+            .actors
+            .take()
+            .map_or_else(|| ActorPool::start(&self.actor, self.save()?, self.budget), Ok)?;
         self.actors
             .insert(actors)
             .gather(self.actor.counters.updates, self.actor.hierarchy.skills.device())

@@ -118,6 +118,11 @@ pub trait Environment: Send {
         Vec::new()
     }
 
+    /// Whether a person took the latest step in the caller's place. The pose then holds that person's action.
+    fn is_overridden(&self) -> bool {
+        false
+    }
+
     /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
     /// actions are taken or the arms are near it, and otherwise plans anew.
     fn expert_action(&mut self, _action: &mut [f32]) -> Result<()> {

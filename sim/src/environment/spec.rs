@@ -81,6 +81,15 @@ pub struct ActionColumn {
     pub actuation: Actuation,
 }
 
+impl ActionColumn {
+    /// Returns a direct action for each range, named by its number.
+    pub(crate) fn numbered(ranges: impl Iterator<Item = [f32; 2]>) -> Vec<Self> {
+        let column =
+            |(index, range)| Self { name: format!("action.{index}"), actuation: Actuation::Direct { range } };
+        ranges.enumerate().map(column).collect()
+    }
+}
+
 /// Names a run of neighbouring observation columns, such as `pot_pos`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ObservationGroup {
@@ -130,7 +139,7 @@ impl ImageSpec {
     }
 
     /// Returns what `task.blank` shows in its place.
-    pub(crate) fn blank(&self) -> Vec<u8> {
+    pub fn blank(&self) -> Vec<u8> {
         vec![128; self.bytes()]
     }
 }
@@ -164,6 +173,17 @@ pub struct Capabilities {
     pub only_lockstep: bool,
     /// They can run past the task's own time limit.
     pub longer_horizon: bool,
+    /// There is just one, a real robot, which moves only in episodes that the user asked for.
+    pub real: bool,
+    /// There is none, since the task is a data set alone.
+    pub only_data: bool,
+}
+
+impl Capabilities {
+    /// Whether episodes may be run for zpolicy's own ends, such as a check or a validation.
+    pub fn is_simulated(self) -> bool {
+        !self.real && !self.only_data
+    }
 }
 
 /// Maps the observation columns of a published data set onto a task's.

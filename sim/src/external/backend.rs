@@ -41,6 +41,11 @@ pub trait Backend: Send {
         Vec::new()
     }
 
+    /// Returns the action that a person took in the latest step, in place of the one that was asked for.
+    fn intervention(&self) -> Option<Vec<f32>> {
+        None
+    }
+
     /// Returns what a scripted expert would do now. It is asked only if the spec declares one.
     fn scripted_action(&mut self) -> Result<Vec<f32>> {
         bail!("the simulator has no scripted expert")

@@ -24,12 +24,21 @@ pub struct ExternalEnv {
     observation: Vec<f32>,
     /// It is in the backend's own form.
     latest_action: Vec<f32>,
+    is_overridden: bool,
     steps: usize,
 }
 
 impl ExternalEnv {
     pub fn new(spec: Arc<Spec>, backend: Box<dyn Backend>, scoring: Scoring) -> Self {
-        Self { spec, backend, scoring, observation: Vec::new(), latest_action: Vec::new(), steps: 0 }
+        Self {
+            spec,
+            backend,
+            scoring,
+            observation: Vec::new(),
+            latest_action: Vec::new(),
+            is_overridden: false,
+            steps: 0,
+        }
     }
 
     fn start(&mut self, seed: u32) -> Result<()> {
@@ -106,6 +115,17 @@ impl Environment for ExternalEnv {
         self.latest_action = self.spec.own_action(action);
         let Report { observation, step } = self.backend.step(&self.latest_action)?;
         self.accept_observation(observation, step.reward)?;
+        self.is_overridden = false;
+        if let Some(taken) = self.backend.intervention() {
+            ensure!(
+                taken.len() == self.latest_action.len(),
+                "the intervene_action of {} is not {} finite numbers. Fix that in the environment",
+                self.spec.name,
+                self.latest_action.len()
+            );
+            self.latest_action = taken;
+            self.is_overridden = true;
+        }
         let succeeded = (step.success && self.scoring.ends_on_success).then_some(End::Terminal);
         let end = succeeded.or(step.end).or((self.steps >= self.spec.horizon).then_some(End::TimeLimit));
         if step.end.is_none() && end == Some(End::TimeLimit) && self.spec.guessed_horizon == Some(self.steps)
@@ -151,6 +171,10 @@ impl Environment for ExternalEnv {
 
     fn info(&self) -> Vec<(String, f64)> {
         self.backend.info()
+    }
+
+    fn is_overridden(&self) -> bool {
+        self.is_overridden
     }
 
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {

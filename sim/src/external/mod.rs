@@ -2,6 +2,8 @@
 
 mod backend;
 mod env;
+mod robot;
 
 pub use backend::{Backend, BackendFactory, MAX_HORIZON, Report, check_spec};
 pub use env::{ExternalEnv, Scoring};
+pub use robot::{Robot, halt_robots};

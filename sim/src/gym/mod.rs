@@ -1,7 +1,7 @@
 //! Gymnasium environments, which run in Python workers.
 
 mod backend;
-mod limits;
+pub(crate) mod limits;
 mod ogbench;
 mod pool;
 mod trust;
@@ -19,8 +19,8 @@ pub use ogbench::OgBench;
 pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
 
 use crate::config::TaskConfig;
-use crate::environment::{ActionColumn, Actuation, Capabilities, ImageSpec, Members, ObservationGroup, Spec};
-use crate::external::{BackendFactory, MAX_HORIZON, check_spec};
+use crate::environment::{ActionColumn, Capabilities, ImageSpec, Members, ObservationGroup, Spec};
+use crate::external::{BackendFactory, MAX_HORIZON, Robot, check_spec};
 use crate::threads::{lock, thread_count};
 use crate::worker::{Program, SharingWorker};
 use backend::RowLayout;
@@ -48,6 +48,7 @@ struct Description {
     trial_length: Option<usize>,
     can_render: bool,
     has_expert: bool,
+    is_real: bool,
     /// It gives the other fields as they are.
     #[serde(flatten)]
     spec: Spec,
@@ -58,6 +59,14 @@ const USUAL_HORIZON: usize = 1000;
 
 /// Python is slow to start, and a run asks for its task several times.
 static DESCRIBED: Mutex<Vec<(Value, Description)>> = Mutex::new(Vec::new());
+
+/// A real robot is opened once, and stays open.
+static ROBOTS: Mutex<Vec<(Value, Arc<Pool>)>> = Mutex::new(Vec::new());
+
+/// Lets every real robot's environment close, once nothing else holds it.
+pub fn close_robots() {
+    lock(&ROBOTS).clear();
+}
 
 macro_rules! modules {
     ($($name:literal),*) => { &[$([$name, include_str!(concat!("python/", $name, ".py"))]),*] };
@@ -75,6 +84,7 @@ const MODULES: &[[&str; 2]] = modules![
     "zpolicy_robosuite",
     "zpolicy_metaworld",
     "zpolicy_ogbench",
+    "zpolicy_lerobot",
     "zpolicy_making",
     "zpolicy_software",
     "zpolicy_environment",
@@ -119,7 +129,8 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     };
     let program = Program { modules, class, package: "gymnasium", recipe, timeout: *timeout };
     let needs_horizon = horizon.is_none();
-    let pool = Pool::new(program.clone(), thread_count());
+    let open = lock(&ROBOTS).iter().find(|(known, _)| *known == identity).map(|(_, pool)| pool.clone());
+    let pool = open.unwrap_or_else(|| Pool::new(program.clone(), thread_count()));
     let describe = || {
         let answer = match worlds {
             Some(_) => {
@@ -129,6 +140,7 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
         };
         let found: Description = serde_json::from_slice(&answer)?;
         lock(&DESCRIBED).push((identity.clone(), found.clone()));
+        lock(&ROBOTS).extend(found.is_real.then(|| (identity.clone(), pool.clone())));
         anyhow::Ok(found)
     };
     let serves = |(known, found): &&(Value, Description)| {
@@ -146,6 +158,16 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
     }
     let actions = spec.own_action_size();
     let row = layout.floats();
+    if spec.can.real {
+        let rate_hz = spec.rate_hz;
+        let robot = move || {
+            let only = pool
+                .acquire_first(row)
+                .with_context(|| format!("{name} is real, so it runs one episode at a time"))?;
+            Ok(Box::new(Robot::new(layout.over(only), rate_hz)) as _)
+        };
+        return Ok((spec, Arc::new(robot)));
+    }
     let Some(count) = *worlds else {
         return Ok((spec, Arc::new(move || Ok(layout.over(pool.acquire(row)?)))));
     };
@@ -161,10 +183,6 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
 
 fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec, Arc<RowLayout>)> {
     let group = |(name, size): &(String, usize)| ObservationGroup::new(name, 0..100_000.min(*size));
-    let action = |(index, range)| ActionColumn {
-        name: format!("action.{index}"),
-        actuation: Actuation::Direct { range },
-    };
     let options =
         std::iter::repeat_n([-1.0, 1.0], found.spec.choices.iter().map(|&count| count.min(100_000)).sum());
     let crops = config.crops(&Vec::from_iter(found.pictures.iter().map(|(name, _)| name.clone())))?;
@@ -184,14 +202,15 @@ fn spec_of(name: &str, found: Description, config: &TaskConfig) -> Result<(Spec,
         name: name.to_owned(),
         images: pictures.iter().map(|(image, _)| image.clone()).collect(),
         observations: found.observations.iter().map(group).collect(),
-        actions: limits.iter().map(range).chain(options).enumerate().map(action).collect(),
+        actions: ActionColumn::numbered(limits.iter().map(range).chain(options)),
         unbounded_actions: (0..limits.len()).filter(|&column| limits[column].contains(&None)).collect(),
         horizon: horizon.min(MAX_HORIZON),
         guessed_horizon: found.time_limit.is_none().then_some(horizon),
         can: Capabilities {
-            whole_segments: true,
+            whole_segments: !found.is_real,
+            real: found.is_real,
             longer_horizon: found.time_limit.is_none(),
-            render: found.can_render,
+            render: found.can_render && !found.is_real,
             expert: found.has_expert,
             only_lockstep: config.worlds.is_some(),
             ..Capabilities::default()

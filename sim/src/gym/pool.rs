@@ -44,6 +44,12 @@ impl Pool {
         Ok(RemoteEnv { pool: self.clone(), worker, number, row, info: Vec::new() })
     }
 
+    /// Returns the first environment, and never makes a second.
+    pub fn acquire_first(self: &Arc<Self>, row: usize) -> Result<RemoteEnv> {
+        ensure!(lock(&self.slots).freed.contains(&0), "it is in use");
+        self.acquire(row)
+    }
+
     /// Sets every worker going before anyone waits for one. A worker that is locked has been sent its jobs.
     fn dispatch(&self) {
         for worker in &lock(&self.slots).workers {

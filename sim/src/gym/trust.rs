@@ -66,7 +66,8 @@ pub fn folder_for(id: &str, config: &TaskConfig) -> Result<Option<PathBuf>> {
     let now = lock(&NAMED_NOW).iter().any(|named| named == id).then(|| here.clone());
     let earlier = || NAMED.get(&in_folder(id, &here)).or_else(|| NAMED.get(id.as_bytes())).map(PathBuf::from);
     let folder = now.or_else(earlier);
-    if !id.contains(':') && config.arguments.is_empty() {
+    // A stored name must not move a robot either.
+    if !id.contains(':') && !id.starts_with("lerobot/") && config.arguments.is_empty() {
         return Ok(folder);
     }
     let (keywords, setting) = match &config.arguments[..] {

@@ -4,6 +4,7 @@ mod archives;
 pub mod bare_physics;
 pub mod builtin;
 pub mod checkup;
+mod data;
 pub mod file;
 mod goals;
 pub mod origin;
@@ -62,6 +63,12 @@ impl Task {
                 let (spec, factory) = crate::gym::open(id, config)?;
                 Self::from_backend(spec, factory, config)
             }
+            Origin::Data(_) => Self::of(config, Arc::new(data::spec(origin.name(), config)?), || {
+                bail!(
+                    "a data set alone has no environment to act in. Name one with task.name=gym:ID, or run the policy \
+                     by `zpolicy serve` or `zpolicy export`"
+                )
+            }),
             Origin::Added(added) => {
                 let mut spec = added.spec.clone();
                 spec.instruct(config, &[])?;
@@ -91,6 +98,11 @@ impl Task {
             );
         }
         let is_set = !config.set.is_empty() || !config.held_out.is_empty();
+        ensure!(
+            task.can().is_simulated() || !is_set && config.worlds.is_none(),
+            "{} is no simulator, so it is in no task.set and has no task.worlds. Leave them out",
+            config.name
+        );
         ensure!(
             is_set || config.evaluate_on.is_none(),
             "task.evaluate_on chooses within task.set, which is empty. Leave it out"
@@ -201,6 +213,11 @@ impl Task {
             self.spec.name
         );
         ensure!(
+            self.can().is_simulated(),
+            "{} is no simulator, so its episodes cannot be filmed",
+            self.spec.name
+        );
+        ensure!(
             self.can().render,
             "{} cannot be filmed, since it does not draw itself. A Gymnasium environment does if it lists \
              rgb_array in metadata[\"render_modes\"], and its render returns the picture",
@@ -218,6 +235,10 @@ impl Task {
     pub fn has_success(&self) -> Result<bool> {
         if let Some(scene) = &self.scene {
             return Ok(scene.parts.success.is_some() || self.has_goals());
+        }
+        if !self.can().is_simulated() {
+            // On a real robot, a person tells it if the environment does not.
+            return Ok(self.can().real);
         }
         let mut environment = self.environment()?;
         let action = vec![0.0; self.spec.actions.len()];
@@ -347,10 +368,15 @@ impl Task {
 /// Refuses the settings that a task of this origin would ignore.
 fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
     let name = &config.name;
+    let is_data = matches!(origin, Origin::Data(_));
+    ensure!(
+        is_data || config.observations.is_empty(),
+        "task.observations is for a data set alone, and {name} has its own. Leave it out"
+    );
     let for_gym = [
         ("arguments", config.arguments.is_empty()),
-        ("action_limits", config.action_limits.is_empty()),
-        ("rate_hz", config.rate_hz.is_none()),
+        ("action_limits", config.action_limits.is_empty() || is_data),
+        ("rate_hz", config.rate_hz.is_none() || is_data),
         ("success_key", config.success_key.is_none()),
         ("success_at", config.success_at.is_none()),
         ("score", config.score.is_none()),
@@ -377,7 +403,7 @@ fn check_settings_apply(config: &TaskConfig, origin: &Origin) -> Result<()> {
     if let Origin::Added(_) = origin {
         ensure!(config.cameras.is_empty(), "{name} declares its own images. Leave task.cameras out");
     }
-    if let Origin::Added(_) | Origin::Gym(_) = origin {
+    if let Origin::Added(_) | Origin::Gym(_) | Origin::Data(_) = origin {
         ensure!(
             config.delay == 0,
             "task.delay is for built-in tasks and task files, and {name} is neither. Leave it out"

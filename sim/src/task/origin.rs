@@ -1,4 +1,4 @@
-//! Resolves `task.name` to a built-in task, a registered simulator, a Gymnasium id or a file.
+//! Resolves `task.name` to a built-in task, a registered simulator, a Gymnasium id, a data set or a file.
 
 use std::path::Path;
 use std::sync::Mutex;
@@ -23,6 +23,8 @@ pub enum Origin<'a> {
     /// A program registered it with [`add_task`].
     Added(&'static AddedTask),
     Gym(&'a str),
+    /// A data set alone, by its name.
+    Data(&'a str),
     /// The path names a task file, or the archive of one that a run keeps.
     File(&'a Path),
 }
@@ -32,15 +34,18 @@ impl<'a> Origin<'a> {
     pub fn of(name: &'a str) -> Result<Self> {
         let plain = |name: &str| name.trim().to_lowercase().replace('_', "-");
         let word = plain(name);
-        let gym = name.trim().split_once(':');
+        let after = |prefix: &str| {
+            let (kind, rest) = name.trim().split_once(':')?;
+            (kind.eq_ignore_ascii_case(prefix) && !rest.is_empty()).then_some(rest.trim())
+        };
         if let Some(entry) = TASKS.iter().find(|task| task.name == word) {
             Ok(Self::BuiltIn(entry))
         } else if let Some(added) = lock(&ADDED).iter().find(|added| plain(&added.spec.name) == word) {
             Ok(Self::Added(added))
-        } else if let Some((_, id)) =
-            gym.filter(|(kind, id)| kind.eq_ignore_ascii_case("gym") && !id.is_empty())
-        {
-            Ok(Self::Gym(id.trim()))
+        } else if let Some(id) = after("gym") {
+            Ok(Self::Gym(id))
+        } else if let Some(data) = after("data") {
+            Ok(Self::Data(data))
         } else if word.ends_with(".toml") || word.ends_with(".zip") {
             Ok(Self::File(Path::new(name)))
         } else {
@@ -57,6 +62,7 @@ impl<'a> Origin<'a> {
             Self::BuiltIn(entry) => entry.name.to_owned(),
             Self::Added(added) => added.spec.name.clone(),
             Self::Gym(id) => format!("gym:{id}"),
+            Self::Data(data) => format!("data:{data}"),
             Self::File(path) => path.display().to_string(),
         }
     }

@@ -24,6 +24,15 @@ const NO_ROWS: &str = "it is a LeRobot data set whose `data` folder is missing o
     that folder too";
 const NOT_DATA: [&str; 6] = ["readme", "license", "licence", "notes", "changelog", "requirements"];
 
+/// Tells whether a file has the ending of a data set. Plain text may as well be settings.
+pub fn is_named_as_data(path: &Path) -> bool {
+    let name = path.to_string_lossy().to_lowercase();
+    let mut endings =
+        ENDINGS.iter().flat_map(|kind| kind.split_whitespace()).filter(|&ending| ending != "txt");
+    endings.any(|ending| name.ends_with(&format!(".{ending}")))
+        || PACKED.iter().any(|(ending, _)| name.ends_with(ending))
+}
+
 /// Reads every path into the empty `all`.
 pub fn gather(paths: &[PathBuf], mut all: Intake) -> Result<Summary> {
     let cannot_read = |paths: &[PathBuf]| {

@@ -15,6 +15,12 @@ use crate::measures::evenly;
 use crate::vision::{Augmentation, EncoderForm, Estimator, EstimatorDescription, Layers};
 
 const BATCH: usize = 64;
+const BACKBONE_BATCH: usize = 32;
+/// Over a backbone, what is known without a camera gets noise of this many deviations. Otherwise the arm's own path
+/// foretells the demonstrations, and no point need find an object.
+const KNOWN_NOISE: f64 = 0.4;
+/// This brings a keypoint's deviation to about 1.
+const POINT_GAIN: f64 = 3.0;
 const LEARNING_RATE: f64 = 2e-3;
 /// A column that varies less than this is not scaled up further, so that its noise does not fill the loss.
 const MIN_SCALE: f32 = 0.02;
@@ -127,16 +133,26 @@ impl Frames {
         &self,
         (network, terms): &(Layers, Vec<Term>),
         rows: &[usize],
-        augmentation: Option<(Augmentation, &mut Stream)>,
+        mut augmentation: Option<(Augmentation, &mut Stream)>,
     ) -> Result<Vec<[Tensor; 2]>> {
         let frames = self.read(rows)?;
-        let outputs = network.forward(&frames, augmentation)?;
+        let mut outputs = network
+            .forward(&frames, augmentation.as_mut().map(|(chosen, stream)| (*chosen, &mut **stream)))?;
+        let mut noise = None;
+        if let Layers::OnBackbone(_) = network {
+            outputs = (outputs * POINT_GAIN)?;
+            noise = augmentation.map(|(_, stream)| stream);
+        }
         let device = outputs.device();
         let pair = |term: &Term| {
             Ok(match term {
                 Term::State(state) => [outputs.clone(), state.rows(rows, device)?],
                 Term::Actions { head, known, actions } => {
-                    let given = (known.values.ncols() > 0).then(|| known.rows(rows, device)).transpose()?;
+                    let mut given =
+                        (known.values.ncols() > 0).then(|| known.rows(rows, device)).transpose()?;
+                    if let Some((given, stream)) = given.as_mut().zip(noise.as_mut()) {
+                        *given = (&*given + (stream.noise(given.shape(), device)? * KNOWN_NOISE)?)?;
+                    }
                     let inputs = Tensor::cat(&Vec::from_iter([&outputs].into_iter().chain(&given)), 1)?;
                     [head.forward(&inputs)?, actions.rows(rows, device)?]
                 }
@@ -187,16 +203,23 @@ impl Estimator {
                 (0..config.encoder_features).map(|index| format!("feature{index}")).collect()
             }
         };
-        let mut description = EstimatorDescription {
-            form,
-            images: frames.images.clone(),
-            mean: vec![0.0; columns.len()],
-            scale: vec![1.0; columns.len()],
-            columns,
-            errors: Vec::new(),
-        };
-        let (parameters, model) = Parameters::build(seed, device, |vb| {
-            Ok((Layers::new(&description, &vb)?, frames.terms(description.columns.len(), vb.pp("heads"))?))
+        let mut estimator =
+            Self::new(&EstimatorDescription::untrained(form, &frames.images, columns), seed, device)?;
+        estimator.learn(frames, config, seed, supervisor)?;
+        Ok(estimator)
+    }
+
+    /// Trains all but its backbone.
+    pub(super) fn learn(
+        &mut self,
+        frames: &Frames,
+        config: &SkillsConfig,
+        seed: u64,
+        supervisor: &mut dyn Supervisor,
+    ) -> Result<()> {
+        let description = &mut self.description;
+        let (parameters, model) = Parameters::build(seed, self.parameters.device(), |vb| {
+            Ok((Layers::new(description, &vb)?, frames.terms(description.columns.len(), vb.pp("heads"))?))
         })?;
 
         let mut stream = Stream::new(seed, "estimator", 0);
@@ -207,11 +230,17 @@ impl Estimator {
             steps: config.encoder_steps,
             learning_rate: LEARNING_RATE,
         };
+        let has_backbone = description.backbone.is_some();
+        // An absolute error lets the slow, exact moves count beside the large ones.
+        let error = |[found, wanted]: &[Tensor; 2]| match has_backbone {
+            true => (found - wanted)?.abs()?.mean_all(),
+            false => mean_squared_error(found, wanted),
+        };
         descend(&stage, &parameters, &mut stream, supervisor, |_, stream| {
-            let rows = Vec::from_iter((0..BATCH).map(|_| stream.below(training)));
+            let batch = if has_backbone { BACKBONE_BATCH } else { BATCH };
+            let rows = Vec::from_iter((0..batch).map(|_| stream.below(training)));
             let pairs = frames.predict(&model, &rows, Some((config.augmentation, stream)))?;
-            let losses = pairs.iter().map(|[found, wanted]| mean_squared_error(found, wanted));
-            Ok(Tensor::stack(&losses.collect::<Result<Vec<_>, _>>()?, 0)?.sum_all()?)
+            Ok(Tensor::stack(&pairs.iter().map(error).collect::<Result<Vec<_>, _>>()?, 0)?.sum_all()?)
         })?;
 
         description.errors = frames.errors(&model, &description.columns)?;
@@ -219,10 +248,22 @@ impl Estimator {
             description.mean = state.mean.to_vec();
             description.scale = state.scale.to_vec();
         }
-        let estimator = Self::new(&description, seed, device)?;
-        let mut weights = parameters.save()?;
-        weights.0.retain(|name, _| !name.starts_with("heads."));
-        estimator.parameters.load(&weights)?;
-        Ok(estimator)
+        let mut weights = self.parameters.save()?;
+        weights.0.extend(parameters.save()?.0.into_iter().filter(|(name, _)| !name.starts_with("heads.")));
+        self.parameters.load(&weights)
+    }
+}
+
+impl EstimatorDescription {
+    pub(super) fn untrained(form: EncoderForm, images: &[(String, Shape)], columns: Vec<String>) -> Self {
+        Self {
+            form,
+            images: images.to_vec(),
+            mean: vec![0.0; columns.len()],
+            scale: vec![1.0; columns.len()],
+            columns,
+            errors: Vec::new(),
+            backbone: None,
+        }
     }
 }

@@ -1,10 +1,13 @@
 //! Trains a skill model on demonstrations, then its prior, and measures both on held-out data.
 
+mod backbone;
 mod corpus;
 mod descent;
+mod envelope;
 mod errors;
 mod estimator;
 mod events;
+mod forecast;
 mod jitter;
 mod observations;
 mod pca;
@@ -27,6 +30,7 @@ use corpus::Corpus;
 use descent::descend;
 pub use descent::{Stage, Supervisor};
 pub use estimator::{Frames, Targets};
+use forecast::Keeper;
 use observations::{Observations, SAMPLE_ROWS};
 use spans::Spans;
 
@@ -76,8 +80,9 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     let derived = if condition == Some(Condition::History) { found.derived() } else { Vec::new() };
     // The pose of direct actions is the last action. A decoder would learn to repeat it, and an episode
     // starts without one.
-    let ignores_pose = (!derived.is_empty() || config.finds_events())
-        && corpus.columns.iter().all(|column| column.role == Role::Action);
+    let ignores_pose = condition == Some(Condition::Senses)
+        || (!derived.is_empty() || config.finds_events())
+            && corpus.columns.iter().all(|column| column.role == Role::Action);
     let mut description = Description {
         architecture: Architecture {
             min_length,
@@ -102,14 +107,14 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
         ranges: corpus.columns.iter().map(|column| range(sources, column)).collect(),
         ..Description::default()
     };
-    if matches!(condition, Some(Condition::Observation | Condition::History)) {
+    if condition.is_some_and(|condition| condition != Condition::Pose) {
         ensure!(
             !found.names.is_empty(),
             "{} needs demonstrations that observe more than the pose. {}",
             if config.finds_events() {
                 "skills.decoder=events"
             } else {
-                "skills.condition=observation or history"
+                "skills.condition=observation, history or senses"
             },
             if config.finds_events() {
                 "Give play that observes the objects in skills.demos"
@@ -132,12 +137,17 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     let jitter = config.jitter.unwrap_or_else(|| jitter::suited(&corpus, has_history));
     description.jitter = jitter;
     description.reaches = reaches::measure(&corpus, &description);
+    description.envelope = envelope::measure(sources, &corpus, &description);
     let mut skills = Skills::new(description, seed, device)?;
     let steps = config.steps_for(sources);
     let mut spans = Spans::new(&corpus, config, steps, seed);
+    spans.keeper = (config.keep_best && skills.coder.model.has_standard_prior()).then(Keeper::default);
     let data = sha256(&serde_json::to_vec(&skills.description)?);
     let stage = Stage { name: "pretraining", data, steps, learning_rate: config.learning_rate };
     descend(&stage, &skills.parameters, &mut spans, supervisor, |step, spans| {
+        if let Some(keeper) = spans.keeper.as_mut().filter(|_| Keeper::is_due(step, steps)) {
+            keeper.check(&skills, &corpus, step)?;
+        }
         let (drawn, found_count) = spans.draw(&skills, step)?;
         let stream = &mut spans.stream;
         let segments = corpus.poses.cut(&drawn, length, device)?;
@@ -150,9 +160,18 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
         let loss = skills.coder.loss(&batch, stream)?;
         Ok(cutting.iter().try_fold(loss, |loss, cutting| loss + cutting)?)
     })?;
+    let mut keeper = spans.keeper.take();
+    if let Some(keeper) = &mut keeper {
+        keeper.check(&skills, &corpus, steps)?;
+        keeper.restore(&skills)?;
+    }
     errors::measure(&mut skills, &corpus)?;
     if config.prior_steps > 0 && !skills.coder.model.has_standard_prior() {
         prior::train(&mut skills, &corpus, &found, config, seed, &spans.pool, supervisor)?;
+    }
+    if skills.has_prior() && !skills.description.architecture.observations.is_empty() {
+        let forecast = forecast::measure(&skills, &corpus)?;
+        skills.description.forecast = forecast.map(|forecast| keeper.unwrap_or_default().tell(forecast));
     }
     keep_held_out(&mut skills, &corpus);
 

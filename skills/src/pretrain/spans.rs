@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use zpolicy_kernels::{State, Stateful, Stream};
 
 use super::corpus::Corpus;
+use super::forecast::Keeper;
 use crate::pretrained::Lattice;
 use crate::{Skills, SkillsConfig};
 
@@ -31,6 +32,8 @@ pub struct Spans<'a> {
     /// The skills that were found. Empty for skills of one length.
     pub pool: Vec<Range<usize>>,
     pub stream: Stream,
+    /// It is saved with the spans, as all is that changes in pretraining.
+    pub keeper: Option<Keeper>,
 }
 
 impl<'a> Spans<'a> {
@@ -51,6 +54,7 @@ impl<'a> Spans<'a> {
             stretches_cut: 0,
             pool: Vec::new(),
             stream: Stream::new(seed, "pretraining", 0),
+            keeper: None,
         }
     }
 
@@ -110,6 +114,7 @@ impl Stateful for Spans<'_> {
             );
         }
         numbers.save_as(&format!("{name}.cuts"), state)?;
+        self.keeper.save_as(&format!("{name}.keeper"), state)?;
         self.stream.save_as(&format!("{name}.stream"), state)
     }
 
@@ -122,6 +127,7 @@ impl Stateful for Spans<'_> {
             self.cuts[stretch as usize].1.push(start as usize..end as usize);
         }
         self.fill_pool();
+        self.keeper.load_from(&format!("{name}.keeper"), state)?;
         self.stream.load_from(&format!("{name}.stream"), state)
     }
 }

@@ -148,6 +148,26 @@ impl Skills {
         Ok(prior.forward(inputs, rows)?.detach())
     }
 
+    /// Returns the likeliest poses [segments × length × columns] after `before`, which is as for [`Self::decode`].
+    pub fn forecast(&self, before: &[f32]) -> Result<Vec<f32>> {
+        let description = &self.description;
+        let observed = &description.architecture.observations;
+        let width = description.columns.len();
+        let part = |columns: Range<usize>| {
+            Vec::from_iter(
+                before.chunks(description.context()).flat_map(|row| &row[columns.clone()]).copied(),
+            )
+        };
+        let reads_alike = description.prior.as_ref().is_some_and(|prior| prior.observations == *observed);
+        let observations = reads_alike.then(|| part(width..width + observed.len()));
+        let z = self.prior(&part(0..width), observations.as_deref())?.mode()?;
+        to_host(&self.decode(&z, before)?.poses)
+    }
+
+    pub fn is_closed_loop(&self) -> bool {
+        self.coder.model.feedback().is_some()
+    }
+
     /// For a closed-loop decoder, returns a copy on the CPU that physics threads can ask at every step.
     pub fn closed_loop(&self) -> Result<Option<Self>> {
         self.coder.model.feedback().map(|_| self.copy_on(&Device::Cpu)).transpose()

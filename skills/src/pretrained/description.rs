@@ -5,11 +5,11 @@ use itertools::izip;
 use serde::{Deserialize, Serialize};
 
 use super::{PriorDescription, StretchReader};
-use crate::Space;
 use crate::demos::{Adapter, Column, Demonstrations, Role};
 use crate::events::World;
 use crate::model::Architecture;
 use crate::vision::EstimatorDescription;
+use crate::{Envelope, Space};
 
 /// All of a skill file but its tensors. Earlier formats lack some of the fields that have defaults.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +56,30 @@ pub struct Description {
     pub reaches: Vec<Reach>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub events: Option<World>,
+    /// Skills of direct actions have one, unless they are of an earlier format.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub envelope: Option<Envelope>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub forecast: Option<Forecast>,
+    /// The decoder reads which of these [phrases](crate::phrases) its instruction has.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub phrases: Vec<String>,
+}
+
+/// Root mean square errors over whole held-out segments, in the columns' units. The prior's mode foretells them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Forecast {
+    pub error: f64,
+    /// It is over the held-out episodes.
+    pub standard_error: f64,
+    /// The error of repeating the last action.
+    pub hold_error: f64,
+    /// Those two for each column.
+    pub by_column: Vec<[f64; 2]>,
+    pub episodes: usize,
+    /// With `skills.keep_best`: each check's step and error, and the step whose weights were kept.
+    pub checks: Vec<[f64; 2]>,
+    pub kept_step: Option<usize>,
 }
 
 /// Says how far a column's poses lie from their anchor in a usual skill.
@@ -111,6 +135,18 @@ impl Description {
     pub fn observations_mut(&mut self) -> [&mut [String]; 2] {
         let of_prior = self.prior.as_mut().map(|prior| &mut prior.observations[..]);
         [&mut self.architecture.observations, of_prior.unwrap_or_default()]
+    }
+
+    /// Returns what the data called one of the task's columns.
+    pub fn recorded_name<'a>(&'a self, name: &'a str) -> &'a str {
+        let mut wires = self.adapters.iter().flat_map(|own| own.observations.iter().chain(&own.actions));
+        wires.find(|wire| wire.task == name).map_or(name, |wire| &wire.data)
+    }
+
+    /// Names the columns that the skills add to a task's observation: any encoder's, and then any phrases'.
+    pub fn added_columns(&self) -> Vec<String> {
+        let seen = self.estimator.iter().flat_map(EstimatorDescription::observed_columns);
+        seen.chain(crate::phrases::columns(&self.phrases)).collect()
     }
 
     /// Returns a reader of the poses and contexts in `source`.

@@ -17,7 +17,7 @@ use zpolicy_kernels::{Format, Latent, Parameters, TensorFile, to_host};
 
 pub use boundaries::Lattice;
 pub use coding::Decoded;
-pub use description::{Description, Reach, Source};
+pub use description::{Description, Forecast, Reach, Source};
 pub use outline::OUTLINE_PARTS;
 pub use prior::{Prior, PriorDescription};
 pub use stretch::{Stretch, StretchReader};
@@ -193,6 +193,7 @@ impl Skills {
         config.own.0.extend(architecture.settings.0.clone());
         let reads = match (&architecture.observations[..], &architecture.derived[..]) {
             ([], _) => Condition::Pose,
+            (_, []) if architecture.ignores_pose && self.events.is_none() => Condition::Senses,
             (_, []) => Condition::Observation,
             _ => Condition::History,
         };

@@ -10,7 +10,7 @@ use zpolicy_files::picture::Shape;
 use zpolicy_kernels::fused::{Activation, Window, max_pool, softmax};
 use zpolicy_kernels::{Convolution, Linear, Stream};
 
-use super::pixels::{Augmentation, to_tensor};
+use super::pixels::{Augmentation, to_tensors};
 
 /// Each stage has this many channels.
 const CHANNELS: [usize; 3] = [16, 32, 32];
@@ -52,23 +52,22 @@ impl FrameEncoder {
     pub fn forward(
         &self,
         frames: &[impl AsRef<[u8]>],
-        mut augmentation: Option<(Augmentation, &mut Stream)>,
+        augmentation: Option<(Augmentation, &mut Stream)>,
     ) -> Result<Vec<Tensor>> {
-        let mut features = Vec::new();
-        let mut first = 0;
-        for (shape, layers) in &self.encoders {
-            let size = shape.iter().product();
-            let images = frames.iter().map(|frame| &frame.as_ref()[first..][..size]).collect_vec();
-            let augmentation = augmentation.as_mut().map(|(chosen, stream)| (*chosen, &mut **stream));
-            let pixels = to_tensor(&images, *shape, augmentation, &self.device)?;
-            features.push(layers.iter().try_fold(pixels, |maps, layer| layer.forward(&maps))?);
-            first += size;
-        }
-        Ok(features)
+        let shapes = self.encoders.iter().map(|(shape, _)| *shape);
+        self.of_pixels(to_tensors(frames, shapes, augmentation, &self.device)?)
+    }
+
+    /// The same for each image's [frames, height, width, channels], from −0.5 to 0.5.
+    pub fn of_pixels(&self, images: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        let encode = |((_, layers), pixels): (&(_, Vec<Layer>), _)| {
+            layers.iter().try_fold(pixels, |maps, layer| layer.forward(&maps))
+        };
+        Ok(self.encoders.iter().zip(images).map(encode).try_collect()?)
     }
 }
 
-type Layer = Box<dyn Module + Send + Sync>;
+pub(super) type Layer = Box<dyn Module + Send + Sync>;
 
 /// In turn, they map [images, height, width, channels] to [images, features].
 fn layers(
@@ -94,7 +93,8 @@ fn layers(
         EncoderForm::Small => {}
         EncoderForm::Impala => layers.push(Box::new(Tensor::relu)),
         EncoderForm::Keypoints => {
-            layers.push(keypoints([height.div_ceil(4), width.div_ceil(4), channels], vb.pp("keypoints"))?);
+            let maps = [height.div_ceil(4), width.div_ceil(4), channels];
+            layers.push(keypoints(maps, KEYPOINTS, vb.pp("keypoints"))?);
             inputs = 2 * KEYPOINTS;
         }
     }
@@ -118,13 +118,13 @@ fn residual_stage(inputs: usize, outputs: usize, vb: VarBuilder) -> Result<Layer
 }
 
 /// A spatial softmax (Levine et al. 2016) gives each point's mean place in the maps, within ±1.
-fn keypoints([height, width, channels]: Shape, vb: VarBuilder) -> Result<Layer> {
+pub(super) fn keypoints([height, width, channels]: Shape, count: usize, vb: VarBuilder) -> Result<Layer> {
     let along = |cells: usize| (0..cells).map(move |cell| (2 * cell + 1) as f32 / cells as f32 - 1.0);
     let places = along(height).flat_map(|y| along(width).flat_map(move |x| [x, y]));
     let places = Tensor::from_iter(places, vb.device())?.reshape(((), 2))?;
-    let layer = Convolution::new(channels, KEYPOINTS, POINTWISE, Activation::None, vb)?;
+    let layer = Convolution::new(channels, count, POINTWISE, Activation::None, vb)?;
     Ok(Box::new(move |maps: &Tensor| {
         let logits = layer.forward(maps)?.flatten(1, 2)?.transpose(1, 2)?.contiguous()?;
-        softmax(&logits.flatten_to(1)?)?.matmul(&places)?.reshape(((), 2 * KEYPOINTS))
+        softmax(&logits.flatten_to(1)?)?.matmul(&places)?.reshape(((), 2 * count))
     }))
 }

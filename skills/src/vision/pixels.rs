@@ -73,8 +73,30 @@ impl Change {
     }
 }
 
+/// Returns [such a tensor](to_tensor) for each image of the frames, which hold theirs end to end.
+pub(super) fn to_tensors(
+    frames: &[impl AsRef<[u8]>],
+    shapes: impl Iterator<Item = Shape>,
+    mut augmentation: Option<(Augmentation, &mut Stream)>,
+    device: &Device,
+) -> Result<Vec<Tensor>> {
+    let mut first = 0;
+    let of_shape = |shape: Shape| {
+        let size = shape.iter().product();
+        let images = Vec::from_iter(frames.iter().map(|frame| &frame.as_ref()[first..][..size]));
+        first += size;
+        to_tensor(
+            &images,
+            shape,
+            augmentation.as_mut().map(|(chosen, stream)| (*chosen, &mut **stream)),
+            device,
+        )
+    };
+    shapes.map(of_shape).collect()
+}
+
 /// Returns [images, height, width, channels], from −0.5 to 0.5.
-pub(super) fn to_tensor(
+fn to_tensor(
     images: &[&[u8]],
     shape @ [height, width, channels]: Shape,
     augmentation: Option<(Augmentation, &mut Stream)>,

@@ -181,6 +181,7 @@ impl Judge {
         let mut tally = Tally::default();
         let mut extremes = Vec::new();
         let mut out_of_reach = BTreeMap::<String, usize>::new();
+        let mut holds = Vec::new();
         let set = &task.spec().members;
         let mut by_member = BTreeMap::<usize, Tally>::new();
         let width = COLUMNS.len() - usize::from(set.names.is_empty());
@@ -192,6 +193,7 @@ impl Judge {
             let member = set.of(episode.placement);
             rows.rows.push(row(&episode, member.map_or("", |member| &set.names[member]))[..width].to_vec());
             tally.add(&episode);
+            holds.extend(episode.held().map(str::to_owned));
             let stuck =
                 episode.observations().flat_map(|seen| &seen.out_of_reach).filter(|_| !episode.success);
             stuck.unique().for_each(|name| *out_of_reach.entry(name.clone()).or_default() += 1);
@@ -202,6 +204,9 @@ impl Judge {
             Ok(())
         })?;
         log.end_bar();
+        if let Some(first) = holds.first() {
+            warn(format!("the pose was held in {}, first since {first}", counted(holds.len(), "episode")));
+        }
         for (name, count) in out_of_reach {
             warn(format!(
                 "in {}, no plan took {name} to its goal. Give play that does",

@@ -68,7 +68,13 @@ pub fn run(arguments: Arguments) -> Result<()> {
         let object = extended(last, json!({"checkpoints": verdicts}));
         return if arguments.json { report(true, object, "") } else { Ok(()) };
     }
-    let verdict = judge.judge(&arguments.actor.load(&request, &device)?)?;
+    let actor = arguments.actor.load(&request, &device)?;
+    ensure!(
+        !actor.task.can().real || request.overrides.0.contains_key("eval.episodes"),
+        "{} is real, so say how many episodes it may run, with --episodes",
+        actor.task.spec().name
+    );
+    let verdict = judge.judge(&actor)?;
     report(arguments.json, json!(verdict), &verdict.text())
 }
 
@@ -103,6 +109,7 @@ fn follow(
     let mut passed_over = None;
     let mut evaluate = |(count, checkpoint)| {
         let actor = Actor::policy(folder.checkpoint_path(count), &checkpoint, request, device)?;
+        ensure!(!actor.task.can().real, "the robot is real, so evaluate one checkpoint at a time");
         let verdict = judge.judge(&actor)?;
         judge.chart(&verdict)?;
         if arguments.json {

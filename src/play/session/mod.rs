@@ -202,7 +202,7 @@ impl Session {
             }
             (Mode::Policy, Some(policy), _) => {
                 self.environment.instruction().iter().try_for_each(|sentence| policy.instruct(sentence))?;
-                policy.act(observation, &action, self.environment.images()?)?.map(|own| {
+                policy.act(observation, &action, Ok(|| self.environment.images()))?.map(|own| {
                     spec.actions
                         .iter()
                         .zip(own)

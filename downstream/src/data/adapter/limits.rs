@@ -102,7 +102,8 @@ pub fn check(task: &Task, source: &Demonstrations, wires: &[Wire]) -> Result<Opt
     }
     // MuJoCo keeps its controls within their ranges.
     ensure!(
-        task.can().model || is_gym && clips_itself(task, words, &beyond).unwrap_or(false),
+        task.can().model
+            || is_gym && task.can().is_simulated() && clips_itself(task, words, &beyond).unwrap_or(false),
         "their actions would be clipped: {}. {lifting}{IF_RIGHT}",
         first.describe(task)
     );
@@ -173,6 +174,12 @@ fn limit_word(action: &str, [low, high]: [f32; 2]) -> String {
     )
 }
 
+/// Returns the word of `task.action_limits` for an action whose data has this range.
+pub fn limit_with_room(action: &str, [low, high]: [f32; 2]) -> String {
+    let room = ROOM * if low < high { high - low } else { high.abs().max(1.0) };
+    limit_word(action, [low - room, high + room])
+}
+
 /// Returns the words of `task.action_limits` that give each action without limits those of the demonstrations.
 pub fn limits_from_demonstrations(
     task: &TaskConfig,
@@ -201,8 +208,7 @@ pub fn limits_from_demonstrations(
     }
     let word = |(ends, &action): (Vec<f32>, &usize)| {
         let Spread { low, high, .. } = Spread::of(ends.into_iter());
-        let room = ROOM * if low < high { high - low } else { high.abs().max(1.0) };
-        limit_word(&spec.actions[action].name, [low - room, high + room])
+        limit_with_room(&spec.actions[action].name, [low, high])
     };
     Ok(ranges.into_iter().zip(&spec.unbounded_actions).map(word).collect())
 }

@@ -20,10 +20,10 @@ use zpolicy_skills::{Condition, SkillsConfig, Space, find_decoder};
 use super::commands::{self, action_columns};
 use super::in_task::are_relabelled;
 use super::simulated::scripted_count;
-use super::{frames, in_task, last_states, outcomes};
+use super::{alone, frames, in_task, last_states, outcomes};
 use compared::Compared;
 pub use compared::IF_RIGHT;
-pub use limits::limits_from_demonstrations;
+pub use limits::{limit_with_room, limits_from_demonstrations};
 pub use observations::match_observations;
 pub use skill_file::adapt_skills;
 use starts::Starts;
@@ -53,6 +53,12 @@ impl<'a> Adapting<'a> {
         let &Self { task, reading, config, must_fit, .. } = self;
         let spec = task.spec();
         let mut adapter = Adapter { source: without_folder(&source.source).into(), ..Adapter::default() };
+        if !task.can().is_simulated() {
+            alone::hold_out(source, config.held_out);
+        }
+        if task.can().only_data {
+            return alone::adopt(spec, source, &mut adapter).map(|()| adapter);
+        }
         if task.can().model {
             last_states::complete(source);
         }
@@ -157,6 +163,10 @@ impl<'a> Adapting<'a> {
         let all = units::of_kinds(source, [true; 2]);
         if self.has_joints() || all.is_empty() {
             return Ok(all);
+        }
+        if task.can().real && config.map.is_empty() {
+            // A real robot is taken to use the units that it recorded in, since it is not moved to find out.
+            return Ok(Vec::new());
         }
         if !config.map.is_empty() {
             // The user's rules start from the units that the user's settings give.

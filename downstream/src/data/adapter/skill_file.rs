@@ -11,6 +11,7 @@ use super::compared::{Compared, IF_RIGHT, Spread};
 use super::starts::Starts;
 use super::{actions, limits, observations, ranges, units};
 use crate::data::commands::robot_columns;
+use crate::execution::seeing::as_seen;
 
 /// The data is taken to lie within this many deviations of its mean.
 const DEVIATIONS: f32 = 4.0;
@@ -34,7 +35,8 @@ pub fn adapt_skills(
         spec.name
     );
     let link = is_direct.then(|| Link::new(&stored.columns, &robot, &spec.name, &config.map)).transpose()?;
-    adopt_names(&mut skills.description, spec, reading)?;
+    let seen = as_seen(spec, &skills)?;
+    adopt_names(&mut skills.description, &seen, reading)?;
     let Some(link) = link else { return Ok(skills) };
 
     let misfits = |description: &Description| {
@@ -92,6 +94,7 @@ fn as_recorded(mut skills: Description, kinds: [bool; 2]) -> Description {
     let is_restored = |(name, unit): &mut (String, Unit)| units::is_among(*unit, kinds) && is_action(name);
     let restored =
         skills.adapters.iter_mut().flat_map(|own| own.converted.extract_if(.., is_restored)).collect_vec();
+    skills.envelope.take_if(|_| !restored.is_empty());
     for (index, column) in skills.columns.iter().enumerate() {
         let back = units::conversion(&restored, &column.name).inverse();
         skills.mean[index] = back.of(skills.mean[index]);

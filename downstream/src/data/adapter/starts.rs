@@ -33,9 +33,11 @@ impl<'a> Starts<'a> {
         (0..RESETS).map(first).collect()
     }
 
-    /// Returns `None` if the task has no such column.
+    /// Returns `None` if the task has no such column, or is not to be reset for a check.
     pub fn spread(&self, name: &str) -> Result<Option<Spread>> {
-        let Some(column) = self.task.spec().observation_column(name) else {
+        let Some(column) =
+            self.task.spec().observation_column(name).filter(|_| self.task.can().is_simulated())
+        else {
             return Ok(None);
         };
         if self.rows.get().is_none() {

@@ -28,6 +28,8 @@ SAMPLED_RESETS = 300
 # An episode that is played to find its end is given up after either of these.
 TRIAL_STEPS = 20_000
 TRIAL_SECONDS = 10
+# A real environment gives here the action that a person took in the policy's place, as in HIL-SERL.
+INTERVENTION = "intervene_action"
 
 
 def letterboxed(picture: Any, width: int, height: int) -> Any:
@@ -74,6 +76,7 @@ class Environment:
         self.time_limit = time_limit(env)
         self.chosen_horizon = recipe["horizon"]
         self.trial_seconds = min(TRIAL_SECONDS, recipe["timeout"] / 4)
+        self.is_real = bool(metadata(env, "real"))
         self.steps = 0
         self.scorer = Scorer(self.rules)
         self.goal = numpy.zeros(0)
@@ -101,6 +104,8 @@ class Environment:
 
     def trial_length(self) -> int:
         """Returns the steps after which an episode ends by itself, or 0 if it does not."""
+        if self.is_real:
+            return 0
         self.start(0)
         deadline = time.monotonic() + self.trial_seconds
         for step in range(1, TRIAL_STEPS + 1):
@@ -111,7 +116,7 @@ class Environment:
         return 0
 
     def describe(self, needs_horizon: bool) -> bytes:
-        if self.start(0) != self.start(0):
+        if not self.is_real and self.start(0) != self.start(0):
             print(
                 "warning: the environment starts differently from the same seed, so val and test are no "
                 "fixed lists, and the run will not repeat. Have its reset draw from self.np_random"
@@ -124,7 +129,7 @@ class Environment:
         sentences = {
             str(part.of(self.api.reset(seed)[0]))
             for part in self.parts.text
-            for seed in range(SAMPLED_RESETS)
+            for seed in range(0 if self.is_real else SAMPLED_RESETS)
         }
         is_point = self.has_goal and isinstance(self.space["desired_goal"], spaces.Box)
         description = {
@@ -149,6 +154,7 @@ class Environment:
             "rate_hz": round(self.rules.get("rate_hz") or rate_hz(self.env), 6),
             "time_limit": self.time_limit,
             "trial_length": self.trial_length() if needs_horizon and not self.time_limit else None,
+            "is_real": self.is_real,
             "layouts": self.rules.get("layouts", []),
             "can_render": self.can_render(),
             "has_expert": self.expert is not None,
@@ -175,7 +181,7 @@ class Environment:
     def goal_in(self, info: Mapping[Any, Any]) -> Any:
         key = self.rules.get("goal_key")
         names = [part.name for part in parts_of(self.space)]
-        if key == "none" or key is None and (self.has_goal or "goal" in names):
+        if key == "none" or self.is_real or key is None and (self.has_goal or "goal" in names):
             return numpy.zeros(0)
         if key is None and info.get("goal") is None:
             return numpy.zeros(0)
@@ -229,6 +235,9 @@ class Environment:
                 break
         numbers = ((str(key), as_number(value)) for key, value in info.items())
         finite = [(key, value) for key, value in numbers if value is not None and math.isfinite(value)]
+        if self.is_real and info.get(INTERVENTION) is not None:
+            taken = enumerate(on_host(info[INTERVENTION]).astype(float).ravel().tolist())
+            finite += [(f"{INTERVENTION}.{index}", value) for index, value in taken if math.isfinite(value)]
         return b"".join([json.dumps(finite).encode(), b"\n", *rows])
 
     def scripted_action(self, _: None) -> bytes:

@@ -10,12 +10,14 @@ from typing import Any
 
 import gymnasium
 import numpy
+from zpolicy_lerobot import make_lerobot
 from zpolicy_metaworld import make_metaworld
 from zpolicy_ogbench import FILM_SIZE, make_ogbench
 from zpolicy_robosuite import make_robosuite
 from zpolicy_worker import UnusableError, imported
 
 ENVPOOL = "envpool/"
+LEROBOT = "lerobot/"
 METAWORLD = "metaworld/"
 ROBOSUITE = "robosuite/"
 
@@ -72,6 +74,9 @@ def make(recipe: dict[str, Any]) -> Any:
     if name.startswith(METAWORLD):
         imported("metaworld")
         return make_metaworld(name.removeprefix(METAWORLD), chosen | mode)
+    if name.startswith(LEROBOT):
+        imported("lerobot")
+        return make_lerobot(name.removeprefix(LEROBOT), chosen)
     if recipe.get("ogbench"):
         return make_ogbench(recipe["ogbench"], (FILM_SIZE if mode else {}) | chosen)
     if name.startswith(ENVPOOL):

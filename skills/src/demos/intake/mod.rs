@@ -16,7 +16,7 @@ use super::summary::Origin;
 use super::{Budget, Column, DataFrame, Demonstration, DemosConfig, Frame, choose, listed, matches};
 pub use batch::{Batch, Keep};
 pub use clock::NO_CLOCK;
-pub use pictures::{Convention, Sink, Wanted, uneven};
+pub use pictures::{Convention, Sink, Wanted, find_camera, uneven};
 use units::Angles;
 pub use units::{OVERSHOOT, give_unit};
 use warnings::Warnings;

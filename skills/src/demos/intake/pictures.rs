@@ -98,10 +98,7 @@ impl Wanted {
                 excerpt(&found[0])
             )
         };
-        let by_name = |name: &str| {
-            let alike = found.iter().positions(|own| camera(own) == camera(name));
-            found.iter().position(|own| own == name).or(alike.exactly_one().ok())
-        };
+        let by_name = |name: &str| find_camera(name, found);
         let only = (names.len() == 1 && found.len() == 1).then_some(0);
         let mut chosen = names.iter().map(|name| by_name(name).or(only)).collect_vec();
         for rule in rules {
@@ -125,6 +122,12 @@ impl Wanted {
 /// Says that pictures do not go row by row with the other arrays.
 pub fn uneven(name: &str, count: u64, rows: usize) -> String {
     format!("{} has {count} pictures for {rows} rows. Save one for each row", excerpt(name))
+}
+
+/// Returns the picture of this name, or else the only one of the same camera.
+pub fn find_camera(name: &str, pictures: &[String]) -> Option<usize> {
+    let alike = pictures.iter().positions(|own| camera(own) == camera(name));
+    pictures.iter().position(|own| own == name).or(alike.exactly_one().ok())
 }
 
 /// Names the camera of a picture. `obs/front_image`, `observation.images.front` and `front` are the same.
