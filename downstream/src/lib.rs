@@ -23,6 +23,7 @@ mod update;
 mod rollout;
 
 mod evaluation;
+mod export;
 
 mod learners;
 
@@ -43,6 +44,7 @@ pub use evaluation::{Score, Tally, evaluate, run_episodes, wilson_interval};
 pub use execution::seeing::{as_seen, image_shapes, observe};
 pub use execution::{HandDriver, HandStep, PoseSpace, SkillStepper};
 pub use exploration::Map;
+pub use export::export;
 pub use learners::{LEARNERS, LearnerConfig, Need, added, find_learner, learners};
 pub use policy::PolicyConfig;
 pub use rollout::{PAUSE, Pacing, Playback, RemoteControl, Rollouts, TimeSpent};

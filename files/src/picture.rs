@@ -11,6 +11,8 @@ pub type Shape = [usize; 3];
 /// A shorter side than this is a table's, and no picture's.
 const MIN_SIDE: usize = 8;
 const MAX_BYTES: usize = 1 << 27;
+/// A mean is rounded down after adding this. It is a little over a half, so that the order of a sum decides no tie.
+pub const ROUNDING: f32 = 0.501;
 
 /// Returns the shape of an array of pixels, and whether its channels come first. It may have no axis of channels,
 /// or be a stack of frames, whose channels then lie side by side.
@@ -139,7 +141,7 @@ impl Crop {
                 let mean = |channel| {
                     covered.iter().map(|(at, weight)| weight * line[at * channels + channel]).sum::<f32>()
                 };
-                fitted.extend((0..channels).map(|channel| (mean(channel) + 0.5) as u8));
+                fitted.extend((0..channels).map(|channel| (mean(channel) + ROUNDING) as u8));
             }
         }
         fitted

@@ -4,6 +4,7 @@ use candle_core::{Result, Tensor, bail};
 use candle_nn::VarBuilder;
 
 use crate::fused::{Gaussian, Sample, log_softmax, one_hot_max, softmax};
+use crate::trace::Traced;
 use crate::{Linear, LinearInit, Mlp, Network, Node};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,11 +43,15 @@ impl Distribution {
         match self {
             Self::Gaussian(gaussian) => gaussian.sample(noise),
             Self::Categorical(logits) => {
-                let uniform = (noise * 0.5f64.sqrt())?.erf()?.affine(0.5, 0.5)?.clamp(1e-7, 1.0 - 1e-7)?;
-                let perturbed = (logits - uniform.log()?.neg()?.log()?)?;
+                let uniform = noise.scaled(0.5f64.sqrt(), 0.0)?.each("Erf", Tensor::erf)?.scaled(0.5, 0.5)?;
+                let surprise = uniform
+                    .clipped(1e-7, (1.0_f64 - 1e-7) as f32)?
+                    .each("Log", Tensor::log)?
+                    .each("Neg", Tensor::neg)?;
+                let perturbed = logits.minus(&surprise.each("Log", Tensor::log)?)?;
                 let hard = one_hot_max(&perturbed)?;
                 let soft = softmax(&perturbed)?;
-                Ok(Sample { z: (&hard + (&soft - soft.detach())?)?, ..self.score(&hard)? })
+                Ok(Sample { z: hard.plus(&soft.minus(&soft.detach())?)?, ..self.score(&hard)? })
             }
         }
     }
@@ -93,8 +98,8 @@ impl Distribution {
     /// Adds `offset` [rows, size] to the means or the logits.
     pub fn shifted(self, offset: &Tensor) -> Result<Self> {
         Ok(match self {
-            Self::Gaussian(own) => Self::Gaussian(Gaussian { mean: (own.mean + offset)?, ..own }),
-            Self::Categorical(logits) => Self::Categorical((logits + offset)?),
+            Self::Gaussian(own) => Self::Gaussian(Gaussian { mean: own.mean.plus(offset)?, ..own }),
+            Self::Categorical(logits) => Self::Categorical(logits.plus(offset)?),
         })
     }
 
@@ -102,7 +107,8 @@ impl Distribution {
     pub fn plus(self, other: &Self) -> Result<Self> {
         match (self, other) {
             (Self::Gaussian(own), Self::Gaussian(other)) => {
-                Self::Gaussian(Gaussian { spread: (own.spread + &other.spread)?, ..own }).shifted(&other.mean)
+                Self::Gaussian(Gaussian { spread: own.spread.plus(&other.spread)?, ..own })
+                    .shifted(&other.mean)
             }
             (own, other) => own.shifted(&other.parameters()?),
         }
@@ -112,7 +118,7 @@ impl Distribution {
     pub fn widened(self, factor: f32) -> Result<Self> {
         Ok(match self {
             Self::Gaussian(own) => Self::Gaussian(Gaussian { scale: factor.powi(2), ..own }),
-            Self::Categorical(logits) => Self::Categorical((logits / f64::from(factor))?),
+            Self::Categorical(logits) => Self::Categorical(logits.scaled(f64::from(factor).recip(), 0.0)?),
         })
     }
 

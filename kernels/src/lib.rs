@@ -17,6 +17,7 @@ mod state;
 mod storage;
 #[cfg(test)]
 mod testing;
+pub mod trace;
 
 pub use adam::{Adam, AdamStep};
 pub use candle_core::Device;

@@ -9,7 +9,6 @@ import os
 import pty
 import subprocess
 import sys
-import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
@@ -447,8 +446,6 @@ def test_a_teleoperators_own_event_decides():
 def test_zpolicy_drives_the_robot_and_a_person_judges(run, tmp_path):
     task = os.environ.get("ZPOLICY_ROBOT_TASK", "gym:lerobot/so101_sim")
     words = [f"task.name={task}", "task.arguments=id=arm,seconds=0.5", "task.instruction=left"]
-    limits = tomllib.loads((run / "config.toml").read_text())["task"]["action_limits"]
-    words.append(f"task.action_limits={','.join(limits)}")
     keyboard, terminal = pty.openpty()
     command = [PROGRAM, "eval", str(run), *words, "--episodes", "1", "--json"]
     pipes = {"stdin": terminal, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

@@ -19,7 +19,7 @@ pub mod vision;
 pub use config::{ActionRule, Condition, FrozenEncoder, Learn, SkillsConfig, Space};
 pub use control::{
     BLANK_LEVELS, Envelope, Extent, FiniteDifferences, Follower, Input, KnownSteps, Link, MOVED_LEADS,
-    Motion, Picture, Player, Tracker, Watch,
+    MOVED_SHARE, Motion, Picture, Player, Tracker, Watch,
 };
 pub use decoders::{DECODERS, find_decoder};
 pub use diagnostics::{Rebuilt, SWEEP, SkillDiagnostics};

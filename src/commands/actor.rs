@@ -109,6 +109,11 @@ impl Actor {
         // A baseline gets the time that a policy of these settings would.
         config.task.horizon = config.chosen_horizon();
         let task = Task::new(&config.task)?;
+        ensure!(
+            !task.can().real || matches!(baseline, Baseline::Scripted),
+            "{} is real, so it takes no random actions. Give a trained run",
+            task.spec().name
+        );
         let actor = Self::new(config, task, &defaults, String::new(), Kind::Baseline(baseline))?;
         actor.config.check_task_can_follow(&actor.task, &request.overrides)?;
         let about_task = request.overrides.only(|key| key.name.starts_with("task."));

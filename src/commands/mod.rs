@@ -6,6 +6,7 @@ mod benchmark;
 mod config;
 mod demos;
 mod eval;
+mod export;
 mod machine;
 mod map;
 mod multiply;

@@ -8,8 +8,8 @@ use clap::Parser;
 use zpolicy_sim::{Diverged, STORED_SETTINGS};
 
 use super::{
-    bench, benchmark, config, demos, eval, map, play, plot, population, replay, report, serve, skills, sweep,
-    task, train,
+    bench, benchmark, config, demos, eval, export, map, play, plot, population, replay, report, serve,
+    skills, sweep, task, train,
 };
 use crate::process::{DIVERGED, Interrupted, note, remember_start};
 
@@ -31,6 +31,8 @@ enum Command {
     Replay(replay::Arguments),
     /// Drive a robot from the keys in a browser, record demonstrations, or watch a policy
     Play(play::Arguments),
+    /// Write a policy as one ONNX file, from the raw observation to the robot's action
+    Export(export::Arguments),
     /// Answer a robot's observations with actions, over openpi's WebSocket protocol
     Serve(serve::Arguments),
     /// Draw the map of landmarks that a run has built
@@ -64,6 +66,7 @@ impl Command {
             Self::Eval(arguments) => eval::run(arguments),
             Self::Replay(arguments) => replay::run(arguments),
             Self::Play(arguments) => play::run(arguments),
+            Self::Export(arguments) => export::run(arguments),
             Self::Serve(arguments) => serve::run(arguments),
             Self::Map(arguments) => map::run(arguments),
             Self::Plot(arguments) => plot::run(*arguments),

@@ -28,7 +28,7 @@ fn is_off(value: &Value) -> bool {
 
 fn is_for_learning(key: &str) -> bool {
     ["learner.", "policy.", "train."].iter().any(|section| key.starts_with(section))
-        && key != "train.pictures"
+        && !["train.pictures", "train.stop_at_success"].contains(&key)
 }
 
 impl Config {

@@ -7,6 +7,9 @@ use zpolicy_sim::{Origin, STORED_SETTINGS, Task};
 use super::recipes::REAL;
 use super::{Config, Layer};
 
+/// It is past any joint's value in radians, degrees, millimetres or a servo's ticks.
+const NO_LIMIT: u32 = 4096;
+
 /// A real robot's recipe is only known to be due once its environment is open.
 pub fn with_recipe_of_robot(mut chosen: Layer) -> Result<Layer> {
     let config = Config::new(&chosen)?;
@@ -31,7 +34,19 @@ impl Config {
         let mut all = Layer::of(self)?;
         all.0.extend(["task.observations", "task.action_limits"].map(|key| (key, json!([]))));
         all.0.extend(["task.rate_hz", "task.horizon", "policy.max_skills"].map(|key| (key, Value::Null)));
-        Self::new(&all.under(&typed.only(|key| key.name.starts_with("task.")))).map(Some)
+        let mut moved = Self::new(&all.under(&typed.only(|key| key.name.starts_with("task."))))?;
+        moved.leave_limits_to_margin(&*Task::new(&moved.task)?);
+        Ok(Some(moved))
+    }
+
+    /// Gives each action without limits ones that never act, if the margin limits it. Those of the demonstrations would
+    /// snap an arm that stands outside them, where the margin leads it in or holds it.
+    pub fn leave_limits_to_margin(&mut self, task: &Task) {
+        let spec = task.spec();
+        let word = |&action: &usize| format!("{}=-{NO_LIMIT}:{NO_LIMIT}", spec.actions[action].name);
+        self.task
+            .action_limits
+            .extend(spec.unbounded_actions.iter().filter(|_| self.skills.margin.is_some()).map(word));
     }
 
     /// Refuses a run that would move a real robot in ways that nobody asked for, or that has no environment to learn in.

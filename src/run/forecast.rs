@@ -44,9 +44,8 @@ pub fn draw(skills: &Skills, forecast: &Forecast, path: &Path) -> Result<()> {
         let [error, hold] = forecast.by_column[column];
         let segments = starts.iter().zip(foretold.chunks(length * width));
         let segments = segments.map(|(&start, segment)| (line(segment, column, start), FORETOLD));
-        let name = description.recorded_name(&description.columns[column].name);
         Plot {
-            title: name.strip_prefix("action.").unwrap_or(name).to_owned(),
+            title: description.recorded_name(&description.columns[column].name).to_owned(),
             x_label: format!("Seconds. Error {error:.3}, repeating {hold:.3}"),
             marks: [(line(&stretch.poses, column, 0), RECORDED)].into_iter().chain(segments).collect(),
             ..Plot::default()

@@ -23,6 +23,12 @@ impl Config {
         if self.is_data_alone() {
             log.say(&describe_data(&mut self.task, &self.demos, &self.skills)?);
         }
+        if self.skills.margin.is_some() {
+            let task = Task::new(&self.task)?;
+            if task.can().real {
+                self.leave_limits_to_margin(&task);
+            }
+        }
         let limits = limits_from_demonstrations(&self.task, &self.demos, &self.skills.demos)?;
         if !limits.is_empty() {
             log.say(&format!(
@@ -34,16 +40,19 @@ impl Config {
         if self.skills.length.is_none() && self.pretrains() {
             let task = Task::new(&self.task)?;
             if !task.can().is_simulated() {
-                self.skills.length = Some(length_on_robot(task.spec().rate_hz));
+                let length = length_on_robot(task.spec().rate_hz);
+                self.skills.length = Some(length);
+                self.skills.execute.get_or_insert(2 * length / 3);
             }
         }
         Ok(self)
     }
 }
 
-/// A person's motion is foreseeable for about a second, which also outlasts a slow answer. It is even, since half runs.
+/// A person's motion is foreseeable for about a second. Two thirds of that run, which carries a policy with no memory
+/// through a pause, and the rest covers a slow answer.
 fn length_on_robot(rate_hz: f64) -> usize {
-    2 * ((rate_hz / 2.0).round() as usize).clamp(4, 500)
+    (rate_hz.round() as usize).clamp(6, 1000)
 }
 
 /// With `must_fit`, demonstrations of another robot than the task's are refused.

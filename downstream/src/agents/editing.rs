@@ -23,16 +23,16 @@ impl<'a> Editing<'a> {
         Self { hierarchy, editor, seed, proposed: Vec::new() }
     }
 
-    /// A greedy policy's noise depends on its count of skills alone, so it acts alike wherever it runs.
     fn stream(&self, purpose: &str, env: &SubEnv) -> Stream {
-        let purpose = format!("{purpose} skill {}", env.episode.segments.len());
-        self.seed
-            .map_or_else(|| Stream::new(0, &purpose, 0), |seed| stream(seed, &purpose, env.episode.placement))
+        let skills = env.episode.segments.len();
+        match self.seed {
+            Some(seed) => stream(seed, &format!("{purpose} skill {skills}"), env.episode.placement),
+            None => Editor::greedy_stream(purpose, skills),
+        }
     }
 }
 
 impl Wrapper for Editing<'_> {
-    /// The first proposal is the prior's mode, and the others are its samples.
     fn observe(&mut self, envs: &mut [SubEnv]) -> Result<()> {
         self.proposed.resize(envs.len(), Vec::new());
         let Editor { decoder, proposals: count, .. } = self.editor;
@@ -43,9 +43,8 @@ impl Wrapper for Editing<'_> {
             return Ok(());
         }
         let rows = due.iter().flat_map(|&index| std::iter::repeat_n(&envs[index], *count));
-        let noise = due.iter().flat_map(|&index| {
-            [vec![0.0; latent], self.stream("proposing", &envs[index]).normals((count - 1) * latent)].concat()
-        });
+        let noise =
+            due.iter().flat_map(|&index| self.editor.noise(|purpose| self.stream(purpose, &envs[index])));
         let noise = Tensor::from_vec(noise.collect(), ((), latent), decoder.device())?;
         let z = self.hierarchy.prior_in(rows.clone())?.sample(&noise)?.z;
         let decoded = decoder.decode(&z, &self.hierarchy.contexts(rows)?)?;

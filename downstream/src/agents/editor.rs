@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
-use zpolicy_kernels::{Latent, stateful};
+use zpolicy_kernels::trace::{Traced, cat};
+use zpolicy_kernels::{Latent, Stream, stateful};
 use zpolicy_skills::{OUTLINE_PARTS, Skills};
 
 use super::Judge;
@@ -25,7 +26,21 @@ stateful!(Editor, own => {
     "is_set_aside": own.is_set_aside,
 });
 
+/// A greedy policy's noise repeats after this many skills, so that an export can hold it all.
+pub const NOISE_PERIOD: usize = 1024;
+
 impl Editor {
+    /// Returns the stream of a greedy policy. It depends on the count of skills alone, so it acts alike wherever it runs.
+    pub fn greedy_stream(purpose: &str, skills_used: usize) -> Stream {
+        Stream::new(0, &format!("{purpose} skill {}", skills_used % NOISE_PERIOD), 0)
+    }
+
+    /// Returns the noise [proposals × latent] of one choice. The first proposal is the prior's mode, and the others are its samples.
+    pub fn noise(&self, stream: impl FnOnce(&str) -> Stream) -> Vec<f32> {
+        let latent = self.decoder.latent().size();
+        [vec![0.0; latent], stream("proposing").normals((self.proposals - 1) * latent)].concat()
+    }
+
     /// Returns a z-policy like `policy` whose z is an edit, with one number for each column. It also reads the
     /// motion and the proposal.
     pub fn policy_for(policy: &ZPolicy, skills: &Skills, seed: u64) -> Result<ZPolicy> {
@@ -58,9 +73,9 @@ impl Editor {
 
     /// Returns the policy's edit [rows, columns] of each outline, from −1 to 1.
     pub fn edits(policy: &ZPolicy, states: &Tensor, outlines: &Tensor) -> Result<Tensor> {
-        let features = Tensor::cat(&[&states.detach(), outlines], 1)?;
+        let features = cat(&[&states.detach(), outlines], 1)?;
         let inputs = Inputs { for_critic: features.clone(), features, prior: None, belief: None };
-        Ok(policy.forward(&inputs, &mut [])?.z.mode()?.tanh()?)
+        Ok(policy.forward(&inputs, &mut [])?.z.mode()?.each("Tanh", Tensor::tanh)?)
     }
 
     /// Returns the outlines as these edits change them.

@@ -32,7 +32,7 @@ pub struct Hierarchy {
     /// Whether the policy or its learner reads the prior.
     pub wants_prior: bool,
     /// Where each column of the prior's observation is in the task's. `None` if it reads the pose alone.
-    prior_columns: Option<Vec<usize>>,
+    pub(crate) prior_columns: Option<Vec<usize>>,
 }
 
 impl Hierarchy {
@@ -101,7 +101,7 @@ impl Hierarchy {
         self.spec.own_action(&Vec::from_iter(shrunk))
     }
 
-    fn uses_prior(&self) -> bool {
+    pub(crate) fn uses_prior(&self) -> bool {
         self.wants_prior && self.skills.has_prior() && self.editor.is_none()
     }
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::trace::cat;
 use zpolicy_kernels::{Linear, LinearInit, Mlp, Network, Parameters};
 
 pub struct Judge {
@@ -31,7 +32,7 @@ impl Judge {
         for critic in &self.critics {
             network.chain(Network::INPUT, &critic.layers);
         }
-        Ok(Tensor::cat(&network.run(&Tensor::cat(&[states, outlines], 1)?)?, 1)?)
+        Ok(cat(&network.run(&cat(&[states, outlines], 1)?)?, 1)?)
     }
 
     /// Returns the number of each row's best proposal, or the first of those that tie. `proposals` is

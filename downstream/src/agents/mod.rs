@@ -18,7 +18,7 @@ mod wrapper;
 pub use agent::{Agent, StepAgent};
 pub use baselines::{RandomAgent, ScriptedAgent};
 pub use chooser::{Chooser, Draws};
-pub use editor::Editor;
+pub use editor::{Editor, NOISE_PERIOD};
 pub use hand_play::HandPlayAgent;
 pub use hierarchy::Hierarchy;
 pub use judge::{Judge, sigmoid};

@@ -14,8 +14,8 @@ pub struct Residual {
     /// stays on the CPU.
     pub policy: ZPolicy,
     /// The actions that it corrects. A gripper's is a sign, which a small change leaves as it is.
-    pub(super) joints: Vec<usize>,
-    pub(super) size: f32,
+    pub joints: Vec<usize>,
+    pub size: f32,
     /// The skills' frozen encoder, on the CPU too.
     pub(super) estimator: Option<Estimator>,
 }

@@ -11,9 +11,14 @@ use zpolicy_skills::{FrozenEncoder, SkillsConfig, phrases};
 
 use super::adapter::limit_with_room;
 
+/// A file keeps observations in a group, which is no part of what the robot calls them.
+fn without_group(name: &str) -> &str {
+    ["obs/", "observations/"].iter().find_map(|group| name.strip_prefix(group)).unwrap_or(name)
+}
+
 /// Returns the array and the index that a column is stored under. One that stands alone is an array of one.
 fn place(field: &Field) -> (&str, usize) {
-    let stored = field.facts.stored_as.as_deref().unwrap_or(&field.name);
+    let stored = without_group(field.facts.stored_as.as_deref().unwrap_or(&field.name));
     let indexed = stored.rsplit_once('.').and_then(|(array, index)| Some((array, index.parse().ok()?)));
     indexed.unwrap_or((stored, 0))
 }
@@ -73,7 +78,7 @@ pub fn describe_data(task: &mut TaskConfig, reading: &DemosConfig, config: &Skil
     let limit = |(index, field): (usize, &&Field)| limit_with_room(&format!("action.{index}"), field.range);
     task.action_limits = actions.iter().enumerate().map(limit).collect();
 
-    let pictures = found.pictures.iter().cloned().collect_vec();
+    let pictures = found.pictures.iter().map(|name| without_group(name).to_owned()).collect_vec();
     let own_name = |name: &String| {
         let at = find_camera(name, &pictures).with_context(|| match &pictures[..] {
             [] => format!("task.cameras has {name}, and the data has no pictures. Leave it out"),

@@ -17,16 +17,16 @@ use super::{Controller, Controllers, Rules};
 pub struct SkillExecutor {
     pub link: Link,
     space: PoseSpace,
-    tracker: Tracker,
+    pub(crate) tracker: Tracker,
     /// The value that a skill column reads as when it drives no column of the robot.
-    pub(super) usual_pose: Vec<f32>,
+    pub(crate) usual_pose: Vec<f32>,
     /// The skills take this for the pose at an episode's start, if they have one.
-    first_pose: Option<Vec<f32>>,
+    pub(crate) first_pose: Option<Vec<f32>>,
     /// The columns of the task's observation that the decoder reads.
-    observed: Vec<usize>,
+    pub(crate) observed: Vec<usize>,
     derived: Vec<Derived>,
     /// The most steps of a segment that are executed.
-    stride: usize,
+    pub(crate) stride: usize,
     /// Open-loop joint segments are differenced at once, for the whole batch.
     differences: Option<FiniteDifferences>,
     closed_loop: Option<Skills>,

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use zpolicy_sim::{Environment, Spec};
-use zpolicy_skills::{KnownSteps, Picture, Player, Skills, SkillsConfig, Watch};
+use zpolicy_skills::{Envelope, KnownSteps, Picture, Player, Skills, SkillsConfig, Watch};
 
 use super::{Controller, SkillExecutor};
 
@@ -69,6 +69,10 @@ impl Rules {
             latency,
             columns: description.columns.len(),
         })
+    }
+
+    pub fn envelope(&self) -> Option<&Envelope> {
+        self.fresh.envelope()
     }
 
     pub fn guard(&self) -> Guard {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, softmax};
+use zpolicy_kernels::trace::{Traced, cat};
 use zpolicy_kernels::{Linear, Lstm, Mlp};
 
 use super::PolicyConfig;
@@ -43,7 +44,7 @@ impl Beliefs {
         let blank = |trunk: &Trunk| {
             let states =
                 if let Trunk::Recurrent(lstm) = trunk { lstm.zero_state(episodes)? } else { Vec::new() };
-            Ok(Memory { episodes, states, past: None })
+            Ok(Memory { episodes, states, ..Memory::default() })
         };
         self.trunks.iter().map(blank).collect()
     }
@@ -67,9 +68,10 @@ impl Beliefs {
     pub fn joined(&self, features: &Tensor, memory: &mut [Memory]) -> Result<Tensor> {
         let mut beliefs = self.each(features, memory)?;
         let Some(query) = &self.query else { return Ok(beliefs.remove(0)) };
-        let beliefs = Tensor::stack(&beliefs, 1)?;
-        let scores = beliefs.broadcast_mul(&query.forward(features)?.unsqueeze(1)?)?.sum(2)?;
-        let weights = softmax(&(scores / (beliefs.dim(2)? as f64).sqrt())?)?;
-        Ok(beliefs.broadcast_mul(&weights.unsqueeze(2)?)?.sum(1)?)
+        let (rows, width) = beliefs[0].dims2()?;
+        let beliefs = cat(&beliefs, 1)?.reshaped((rows, (), width))?;
+        let scores = beliefs.times(&query.forward(features)?.reshaped((rows, 1, width))?)?.sum_along(2)?;
+        let weights = softmax(&scores.reshaped((rows, ()))?.scaled((width as f64).sqrt().recip(), 0.0)?)?;
+        Ok(beliefs.times(&weights.reshaped((rows, (), 1))?)?.sum_along(1)?.reshaped((rows, width))?)
     }
 }

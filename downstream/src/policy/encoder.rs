@@ -7,6 +7,7 @@ use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
 use zpolicy_kernels::Stream;
 use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::trace::{Traced, cat, row};
 use zpolicy_sim::{GoalSpace, ImageSpec, Spec, TokenSpec};
 use zpolicy_skills::vision::{Augmentation, FrameEncoder};
 
@@ -104,15 +105,47 @@ impl Encoder {
         let plain = (self.plain > 0).then(|| self.plain(rows)).transpose()?;
         let frames = Vec::from_iter(rows.iter().map(|(_, observation)| &observation.images[..]));
         let images = self.images.forward(&frames, stream.map(|stream| (self.augmentation, stream)))?;
-        let mut parts = vec![Tensor::cat(&Vec::from_iter(plain.into_iter().chain(images)), 1)?];
+        self.joined(
+            plain,
+            images,
+            &Vec::from_iter(rows.iter().map(|(_, observation)| &observation.tokens[..])),
+        )
+    }
+
+    /// The same for an export's one row. `images` are from −0.5 to 0.5, and `skills_used` is [1, 1].
+    pub fn traced(
+        &self,
+        vector: &Tensor,
+        skills_used: &Tensor,
+        images: Vec<Tensor>,
+        tokens: &[u32],
+    ) -> Result<Tensor> {
+        let mut parts = vec![self.normaliser.traced(vector)?];
+        if self.clock > 0 {
+            let hand = skills_used.clipped(0.0, (self.clock - 1) as f32)?;
+            parts.push(hand.equals(&row((0..self.clock).map(|count| count as f32))?)?);
+        }
+        let octaves = (self.plain - self.vector - self.clock) / (2 * self.vector).max(1);
+        for octave in 1..=octaves {
+            let angles = parts[0].scaled(f64::from(1 << octave), 0.0)?.reshaped(((), 1))?;
+            parts.push(
+                cat(&[angles.each("Sin", Tensor::sin)?, angles.each("Cos", Tensor::cos)?], 1)?
+                    .reshaped((1, ()))?,
+            );
+        }
+        let plain = (self.plain > 0).then(|| cat(&parts, 1)).transpose()?;
+        self.joined(plain, self.images.of_pixels(images)?, &[tokens])
+    }
+
+    fn joined(&self, plain: Option<Tensor>, images: Vec<Tensor>, tokens: &[&[u32]]) -> Result<Tensor> {
+        let mut parts = vec![cat(&Vec::from_iter(plain.into_iter().chain(images)), 1)?];
         let mut first = 0;
         for (length, reader) in &self.tokens {
-            let tokens =
-                Vec::from_iter(rows.iter().map(|(_, observation)| &observation.tokens[first..][..*length]));
+            let tokens = Vec::from_iter(tokens.iter().map(|all| &all[first..][..*length]));
             parts.push(reader.forward(&tokens, &parts[0])?);
             first += length;
         }
-        Ok(Tensor::cat(&parts, 1)?)
+        Ok(cat(&parts, 1)?)
     }
 
     /// Returns the features that have no weights.

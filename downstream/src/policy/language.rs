@@ -6,6 +6,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::{Init, Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, softmax};
+use zpolicy_kernels::trace::Traced;
 use zpolicy_kernels::{Linear, Lstm, Mlp};
 
 use super::config::LanguageForm;
@@ -92,12 +93,13 @@ impl LanguageEncoder {
                 }
                 let places = Tensor::new(places, device)?;
                 let leanings = Tensor::from_vec(leanings, shape, device)?;
-                let queries = queries.forward(context)?.reshape((shape.0, EMBEDDING))?;
-                let scores = queries.matmul(&self.embeddings.index_select(&words, 0)?.t()?)?.flatten_all()?;
-                let weights = softmax(&(scores.index_select(&places, 0)?.reshape(shape)? + leanings)?)?;
-                let by_word = scores.zeros_like()?.index_add(&places, &weights.flatten_all()?, 0)?;
-                let read = by_word.reshape((shape.0, count))?.matmul(&values.index_select(&words, 0)?)?;
-                Ok(read.reshape((rows.len(), FEATURES))?)
+                let queries = queries.forward(context)?.reshaped((shape.0, EMBEDDING))?;
+                let scores =
+                    queries.product(&self.embeddings.index_select(&words, 0)?.t()?)?.reshaped(((),))?;
+                let weights = softmax(&scores.picked(&places, 0)?.reshaped(shape)?.plus(&leanings)?)?;
+                let by_word = scores.zeros_like()?.added_at(&places, &weights.reshaped(((),))?)?;
+                let read = by_word.reshaped((shape.0, count))?.product(&values.index_select(&words, 0)?)?;
+                Ok(read.reshaped((rows.len(), FEATURES))?)
             }
         }
     }

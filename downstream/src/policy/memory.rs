@@ -5,6 +5,7 @@ use candle_core::{D, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
 use itertools::{iproduct, izip};
 use zpolicy_kernels::fused::{Activation, LstmState, softmax};
+use zpolicy_kernels::trace::{Traced, cat, furthest};
 use zpolicy_kernels::{Linear, to_host};
 
 const HEADS: usize = 4;
@@ -20,6 +21,8 @@ pub struct Memory {
     pub(super) states: Vec<LstmState>,
     /// These are the embeddings of the latest observations, as [episodes, up to the span less 1, width].
     pub(super) past: Option<Tensor>,
+    /// An export's `past` is always full. This flags the places in it, and then the present, that hold nothing yet, as [1, span].
+    pub(super) blanks: Option<Tensor>,
 }
 
 impl Memory {
@@ -27,7 +30,12 @@ impl Memory {
     pub fn copies_of(&self, episode: usize, count: usize) -> Result<Self> {
         let states = self.states.iter().map(|state| state.copies_of(episode, count));
         let past = self.past.as_ref().map(|past| past.narrow(0, episode, 1)?.repeat((count, 1, 1)));
-        Ok(Self { episodes: count, states: states.collect::<Result<_, _>>()?, past: past.transpose()? })
+        Ok(Self {
+            episodes: count,
+            states: states.collect::<Result<_, _>>()?,
+            past: past.transpose()?,
+            blanks: None,
+        })
     }
 }
 
@@ -61,21 +69,27 @@ impl Attention {
         let embedded = self.embedding.forward(inputs)?;
         let skills = inputs.dim(0)? / memory.episodes;
         let mut read = Vec::new();
-        let by_episode = embedded.reshape((skills, memory.episodes, ()))?.transpose(0, 1)?;
+        let by_episode = embedded.reshaped((skills, memory.episodes, ()))?.transposed(0, 1)?;
         // A long episode is taken a span at a time, so that the work grows only with its length.
         for first in (0..skills).step_by(self.span) {
-            let present = by_episode.narrow(1, first, self.span.min(skills - first))?.contiguous()?;
-            let known = Tensor::cat(&Vec::from_iter(memory.past.iter().chain([&present])), 1)?;
-            read.push(Tensor::cat(
-                &[self.attend(&present, &known)?, self.largest_changes(&present, &known)?],
+            let present = by_episode.narrowed(1, first, self.span.min(skills - first))?.contiguous()?;
+            let mut known = cat(&Vec::from_iter(memory.past.iter().chain([&present])), 1)?;
+            if let Some(blanks) = &memory.blanks {
+                known = blanks.reshaped((1, (), 1))?.choosing(&present, &known)?;
+            }
+            read.push(cat(
+                &[
+                    self.attend(&present, &known, memory.blanks.as_ref())?,
+                    self.largest_changes(&present, &known)?,
+                ],
                 2,
             )?);
             let count = known.dim(1)?;
             let kept = count.min(self.span - 1);
-            memory.past = (kept > 0).then(|| known.narrow(1, count - kept, kept)).transpose()?;
+            memory.past = (kept > 0).then(|| known.narrowed(1, count - kept, kept)).transpose()?;
         }
-        let read = Tensor::cat(&read, 1)?.transpose(0, 1)?.flatten_to(1)?;
-        Ok(self.output.forward(&Tensor::cat(&[embedded, read], 1)?)?)
+        let read = cat(&read, 1)?.transposed(0, 1)?.reshaped((inputs.dim(0)?, ()))?;
+        Ok(self.output.forward(&cat(&[embedded, read], 1)?)?)
     }
 
     /// Returns each unit's largest difference from now. Untrained attention is a mean, in which one observation fades
@@ -102,18 +116,19 @@ impl Attention {
             }
         }
         let then = known.flatten_all()?.index_select(&Tensor::new(places, known.device())?, 0)?;
-        let changes = (then.reshape(present.shape())? - present)?;
-        Ok(changes.broadcast_div(&(changes.sqr()?.mean_keepdim(2)? + SMALL_CHANGE)?.sqrt()?)?)
+        let changes = furthest(then.reshape(present.shape())?, known, present)?.minus(present)?;
+        let mean_square = changes.squared()?.mean_along(2)?;
+        Ok(changes.over(&mean_square.scaled(1.0, SMALL_CHANGE)?.each("Sqrt", Tensor::sqrt)?)?)
     }
 
     /// Both are [episodes, observations, width], and `known` ends with `present`.
-    fn attend(&self, present: &Tensor, known: &Tensor) -> Result<Tensor> {
+    fn attend(&self, present: &Tensor, known: &Tensor, blanks: Option<&Tensor>) -> Result<Tensor> {
         let (episodes, new, _) = present.dims3()?;
         let count = known.dim(1)?;
         let device = present.device();
         let by_head = |layer: &Linear, rows: &Tensor| {
-            let projected = layer.forward(&rows.flatten_to(1)?)?;
-            projected.reshape((episodes, rows.dim(1)?, HEADS, ()))?.transpose(1, 2)?.contiguous()
+            let projected = layer.forward(&rows.reshaped(((), rows.dim(2)?))?)?;
+            projected.reshaped((episodes, rows.dim(1)?, HEADS, ()))?.transposed(1, 2)?.contiguous()
         };
         let [query, key, value] = &self.projections;
         let queries = by_head(query, present)?;
@@ -126,10 +141,13 @@ impl Attention {
         let mask = Tensor::from_iter(ages.map(|age| age.map_or(MASKED, |_| 0.0)), device)?;
         let leanings =
             self.age_scores.index_select(&slots, 1)?.broadcast_add(&mask)?.reshape((HEADS, new, count))?;
-        let scores =
-            (queries.matmul(&keys.t()?)? / (keys.dim(D::Minus1)? as f64).sqrt())?.broadcast_add(&leanings)?;
-        let weights = softmax(&scores.flatten_to(2)?)?.reshape(scores.shape())?;
-        Ok(weights.matmul(&values)?.transpose(1, 2)?.flatten_from(2)?)
+        let sharpness = (keys.dim(D::Minus1)? as f64).sqrt().recip();
+        let mut scores = queries.product(&keys.transposed(2, 3)?)?.scaled(sharpness, 0.0)?.plus(&leanings)?;
+        if let Some(blanks) = blanks {
+            scores = scores.plus(&blanks.scaled(MASKED.into(), 0.0)?)?;
+        }
+        let weights = softmax(&scores.reshaped(((), count))?)?.reshaped(scores.shape())?;
+        Ok(weights.product(&values)?.transposed(1, 2)?.reshaped((episodes, new, ()))?)
     }
 }
 

@@ -7,10 +7,12 @@ mod encoder;
 mod language;
 mod memory;
 mod normaliser;
+mod traced;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use candle_nn::{Module, VarBuilder};
+use zpolicy_kernels::trace::Traced;
 use zpolicy_kernels::{
     Distribution, DistributionHead, Latent, Linear, LinearInit, Network, Parameters, Stream, stateful,
 };
@@ -266,7 +268,7 @@ impl ZPolicy {
         let chance = self.config.first_stop_probability;
         if chance != 0.5 {
             let odds = Tensor::new(&[0.0, (chance / (1.0 - chance)).ln()], input.device())?;
-            stop_logits = stop_logits.broadcast_add(&odds)?;
+            stop_logits = stop_logits.plus(&odds)?;
         }
         Ok(Heads { z: z.widened(self.exploration)?, stop_logits })
     }

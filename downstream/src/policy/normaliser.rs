@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use candle_core::Tensor;
 use zpolicy_kernels::stateful;
+use zpolicy_kernels::trace::{Traced, row};
 
 use crate::distributed::ProcessGroup;
 
@@ -118,13 +120,30 @@ impl Normaliser {
 
     /// Returns a function that normalises one observation. Until one was added, it changes nothing.
     pub fn scaler(&self) -> impl Fn(&mut [f32]) {
-        let scale = |squares: &f64| (squares / self.count).sqrt().max(MIN_DEVIATION).recip() as f32;
-        let scales: Vec<_> = self.squares.iter().filter(|_| self.count > 0.0).map(scale).collect();
+        let scales = self.scales();
         move |observation| {
             for ((value, &mean), scale) in observation.iter_mut().zip(&self.means).zip(&scales) {
                 *value = ((*value - mean as f32) * scale).clamp(-CLIP, CLIP);
             }
         }
+    }
+
+    /// There are none until a row was added.
+    fn scales(&self) -> Vec<f32> {
+        let scale = |squares: &f64| (squares / self.count).sqrt().max(MIN_DEVIATION).recip() as f32;
+        self.squares.iter().filter(|_| self.count > 0.0).map(scale).collect()
+    }
+
+    /// Normalises an export's one row.
+    pub fn traced(&self, vector: &Tensor) -> candle_core::Result<Tensor> {
+        let scales = self.scales();
+        if scales.is_empty() {
+            return Ok(vector.clone());
+        }
+        vector
+            .minus(&row(self.means.iter().map(|&mean| mean as f32))?)?
+            .times(&row(scales)?)?
+            .clipped(-CLIP, CLIP)
     }
 
     /// Returns the first column's root mean square, or 1 until a value was added.

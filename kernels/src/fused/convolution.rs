@@ -10,6 +10,7 @@ use super::{Activation, add_column_sums, expect_shape, linear, undo_activation};
 use crate::launch::{Call, Held, Kernel, kernel, mix, route_gradient, with_gradient};
 use crate::math::relu;
 use crate::product::{Matrix, Start, multiply_add};
+use crate::trace::layers as traced;
 
 /// A weight's gradient is summed over this many images at a time, and then over those sums in order. So it does
 /// not depend on the threads.
@@ -121,7 +122,13 @@ pub fn convolution(
         bail!("a convolution cannot end in {activation:?}");
     }
     let run = if images.device().is_cpu() { image_by_image } else { all_at_once };
-    run(images, weight, bias, window, activation)?.reshape((count, geometry.rows, geometry.columns, outputs))
+    let maps = run(images, weight, bias, window, activation)?.reshape((
+        count,
+        geometry.rows,
+        geometry.columns,
+        outputs,
+    ))?;
+    traced::convolution(maps, [images, weight, bias], window, activation)
 }
 
 pub(super) fn all_at_once(
@@ -234,14 +241,15 @@ pub fn max_pool(images: &Tensor, window: Window) -> Result<Tensor> {
     let threads = count * rows * columns * channels;
     let found = geometry.launch(window_maxima(), threads, &[images], (2, count, rows, columns, channels))?;
     let winners = found.get(1)?;
-    with_gradient(found.get(0)?.force_contiguous()?, [images], move |gradient| {
+    let maxima = with_gradient(found.get(0)?.force_contiguous()?, [images], move |gradient| {
         Ok([Some(geometry.launch(
             window_maxima_backward(),
             shape.elem_count(),
             &[gradient, &winners],
             &shape,
         )?)])
-    })
+    })?;
+    traced::max_pool(maxima, images, window)
 }
 
 kernel! {

@@ -5,6 +5,7 @@ use candle_core::{Result, Tensor};
 use super::{expect_shape, planes, planes_mut};
 use crate::launch::{kernel, with_gradient};
 use crate::math::{ln, sigmoid, softplus};
+use crate::trace::layers as traced;
 
 /// The spread whose softplus is 1: ln(e − 1).
 pub const UNIT_VARIANCE: f32 = 0.541_324_85;
@@ -32,7 +33,13 @@ pub struct Sample {
 impl Gaussian {
     /// `noise` [rows, width] is standard normal, or zero for the mean.
     pub fn sample(&self, noise: &Tensor) -> Result<Sample> {
-        self.run(noise, true)
+        let sample = self.run(noise, true)?;
+        let z = traced::gaussian_sample(
+            sample.z,
+            [&self.mean, &self.spread, noise],
+            [self.scale, VARIANCE_FLOOR],
+        )?;
+        Ok(Sample { z, ..sample })
     }
 
     /// Judges a `z` [rows, width] that was drawn before.

@@ -4,6 +4,7 @@ use candle_core::{Result, Tensor};
 
 use crate::launch::{kernel, with_gradient};
 use crate::math::{relu, sum_over};
+use crate::trace::{is_tracing, layers as traced};
 
 /// PyTorch's, added to the variance.
 pub(super) const EPSILON: f32 = 1e-5;
@@ -13,6 +14,9 @@ pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
     let x = input.detach();
     let (rows, width) = input.dims2()?;
     let y = layer_norm().on(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).output((rows, width))?;
+    if is_tracing() {
+        return traced::layer_norm_relu(y, input, EPSILON);
+    }
     with_gradient(y, [input], move |gradient| {
         let out = gradient.force_contiguous()?;
         layer_norm_backward().on(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).update(&out)?;

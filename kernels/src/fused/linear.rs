@@ -7,6 +7,7 @@ use super::layer_norm::{EPSILON, layer_norm, layer_norm_backward, layer_norm_rel
 use crate::launch::{kernel, route_gradient, with_gradient};
 use crate::math::{relu, tanh};
 use crate::product::add_product;
+use crate::trace::{is_tracing, layers as traced};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Activation {
@@ -31,6 +32,10 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
     expect_shape("a bias", bias, width)?;
     let threads = rows * width;
     bias_activation().on(threads, &[bias]).sizes(&[width, kind]).update(&y)?;
+
+    if is_tracing() {
+        return traced::linear(y, [input, weight, bias], activation);
+    }
 
     let tracked = [input, weight, bias].map(Tensor::clone);
     with_gradient(y.clone(), [input, weight, bias], move |gradient| {

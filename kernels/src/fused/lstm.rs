@@ -5,6 +5,7 @@ use candle_core::{DType, Device, Result, Tensor};
 use super::{expect_shape, planes, planes_mut};
 use crate::launch::{kernel, with_gradient};
 use crate::math::{sigmoid, tanh};
+use crate::trace::{is_tracing, layers as traced};
 
 /// Both tensors are [batch, width]. No gradient passes through a state.
 #[derive(Clone)]
@@ -35,6 +36,9 @@ pub fn lstm(driven: &Tensor, recurrent: &Tensor, start: &LstmState) -> Result<(T
     expect_shape("the gates", driven, (steps * batch, 4 * width))?;
     expect_shape("the recurrent weights", recurrent, (4 * width, width))?;
     expect_shape("the cell", &start.cell, (batch, width))?;
+    if is_tracing() {
+        return traced::lstm(driven, recurrent, start);
+    }
     let weight = recurrent.detach();
     let threads = batch * width;
     let at = move |rows: &Tensor, step: usize| rows.detach().narrow(0, step * batch, batch);

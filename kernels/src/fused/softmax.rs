@@ -4,9 +4,10 @@ use candle_core::{Result, Tensor};
 
 use crate::launch::{kernel, with_gradient};
 use crate::math::{exp, ln, sum_over};
+use crate::trace::layers as traced;
 
 pub fn softmax(logits: &Tensor) -> Result<Tensor> {
-    run(logits, false)
+    traced::of_rows("Softmax", run(logits, false)?, logits)
 }
 
 pub fn log_softmax(logits: &Tensor) -> Result<Tensor> {
@@ -16,7 +17,11 @@ pub fn log_softmax(logits: &Tensor) -> Result<Tensor> {
 /// Marks the first of each row's largest values with a 1. It has no gradient.
 pub fn one_hot_max(values: &Tensor) -> Result<Tensor> {
     let (rows, width) = values.dims2()?;
-    mark_largest().on(rows, &[values]).sizes(&[width]).output((rows, width))
+    traced::of_rows(
+        "Hardmax",
+        mark_largest().on(rows, &[values]).sizes(&[width]).output((rows, width))?,
+        values,
+    )
 }
 
 fn run(logits: &Tensor, is_log: bool) -> Result<Tensor> {

@@ -8,6 +8,7 @@ use candle_core::{Result, Tensor, bail};
 
 use crate::fused::{Activation, layer_norm_relu, linear};
 use crate::linear::Linear;
+use crate::trace::{Traced, is_tracing};
 pub use tree::{Network, Node};
 
 impl Network {
@@ -32,14 +33,14 @@ impl Network {
             }
         }
         let is_empty = rows == 0 || inputs == 0 || self.layers.is_empty();
-        if input.device().is_cpu() && !is_empty {
+        if input.device().is_cpu() && !is_empty && !is_tracing() {
             whole::run(self, input)
         } else {
             self.layer_by_layer(input)
         }
     }
 
-    /// A GPU spreads each layer over its own threads, so it gains nothing from shards of rows.
+    /// A GPU spreads each layer over its own threads, so it gains nothing from shards of rows. A trace needs each layer.
     fn layer_by_layer(&self, input: &Tensor) -> Result<Vec<Tensor>> {
         // Each node's values, before any normalisation and after it.
         let mut nodes = vec![[input.clone(), input.clone()]];
@@ -47,7 +48,7 @@ impl Network {
             let [earlier_sums, values] = &nodes[*from];
             let activation = if layer.is_normalised() { Activation::None } else { layer.activation };
             let sums = linear(values, &layer.weight, &layer.bias, activation)?;
-            let sums = if layer.is_residual { (sums + earlier_sums)? } else { sums };
+            let sums = if layer.is_residual { sums.plus(earlier_sums)? } else { sums };
             let values = if layer.is_normalised() { layer_norm_relu(&sums)? } else { sums.clone() };
             nodes.push([sums, values]);
         }

@@ -61,13 +61,16 @@ class PlaceEnv(gymnasium.Env[Any, Array]):
             self.robot.disconnect()
 
 
-def make(render_mode: str | None = None, look_every: int = 1) -> PlaceEnv:
+def make(render_mode: str | None = None, look_every: int = 1, real: bool = False) -> PlaceEnv:
     """Pictures are drawn every `look_every` steps from a reset, and repeated in between.
 
     Drawing is most of a step's cost. A policy that looks only at those steps sees no difference.
+    If it is `real`, it says so, and zpolicy then runs it in real time and only as asked.
     """
     if not isinstance(look_every, int) or look_every < 1:
         raise ValueError(f"look_every is {look_every!r}. Give a whole number of steps, at least 1")
     robot = SO101Sim(SO101SimConfig())
     robot.connect()
-    return PlaceEnv(robot, render_mode, look_every)
+    env = PlaceEnv(robot, render_mode, look_every)
+    env.metadata = env.metadata | {"real": real}
+    return env

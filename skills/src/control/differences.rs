@@ -21,15 +21,22 @@ pub enum Input {
     Range([f32; 2]),
 }
 
+impl Input {
+    /// In an open-loop segment, an undriven gripper stays open and an undriven range centred. A joint's reference stays.
+    pub(super) fn idle(self) -> f32 {
+        if let Self::Range([low, high]) = self { (low + high) / 2.0 } else { 1.0 }
+    }
+}
+
 /// Turns poses into actions.
 pub struct Tracker {
     /// Otherwise it sends raw differences, as published.
-    is_tracking: bool,
-    gain: f32,
+    pub(super) is_tracking: bool,
+    pub(super) gain: f32,
     /// Radians that the reference may move in one step.
     pub max_step: f32,
-    rate_hz: f32,
-    inputs: Vec<Input>,
+    pub(super) rate_hz: f32,
+    pub(super) inputs: Vec<Input>,
 }
 
 impl Tracker {
@@ -90,14 +97,11 @@ impl FiniteDifferences {
     /// `link` leads to the robot's actions.
     pub fn new(link: &Link, tracker: &Tracker, device: &candle_core::Device) -> Result<Self> {
         ensure!(link.wires.len() == tracker.inputs.len(), "the link is another robot's");
-        // An undriven gripper stays open, an undriven range centred, and a joint's reference still.
-        let idle =
-            |input: &Input| if let Input::Range([low, high]) = input { (low + high) / 2.0 } else { 1.0 };
         let wires = link
             .wires
             .iter()
             .zip(&tracker.inputs)
-            .map(|(wire, input)| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: idle(input) }));
+            .map(|(wire, input)| wire.unwrap_or(Wire { column: 0, scale: 0.0, offset: input.idle() }));
         let bound = |action: usize| match tracker.inputs[action] {
             Input::Range(_) => None,
             Input::Gripper if tracker.is_tracking => None,

@@ -1,6 +1,10 @@
 //! How far and how fast the demonstrations went, in their own units.
 
+use itertools::izip;
 use serde::{Deserialize, Serialize};
+
+/// An arm whose joints are together this many leads off their way was moved by someone else. A knock gives fewer.
+pub const MOVED_LEADS: f32 = 6.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Envelope {
@@ -53,13 +57,26 @@ impl Envelope {
         self.actions.iter().map(stay).collect()
     }
 
-    /// Tells whether a joint is further from its target in `action` than this many times its lead.
-    pub fn is_left_behind(&self, measured: &[f32], action: &[f32], times: f32) -> bool {
-        self.actions.iter().zip(action).any(|(extent, target)| {
-            // A joint that always kept up may still be a step behind.
-            extent.follower.is_some_and(|Follower { observation, lead }| {
-                (target - measured[observation]).abs() > times * lead.max(extent.step)
-            })
-        })
+    /// Tells whether a joint is further from its target in `action` than any was in the demonstrations.
+    pub fn is_left_behind(&self, measured: &[f32], action: &[f32]) -> bool {
+        izip!(&self.actions, self.staying(measured), action)
+            .any(|(own, now, target)| (target - now).abs() > own.lead())
+    }
+
+    /// Tells whether someone else has moved the arm, as between episodes. A joint that was only slow or blocked lies
+    /// between where it `stood` and its target.
+    pub fn was_moved(&self, measured: &[f32], stood: &[f32], action: &[f32]) -> bool {
+        let off_its_way = |(own, now, stood, target): (&Extent, f32, &f32, &f32)| {
+            (now - now.max(stood.min(*target)).min(stood.max(*target))).abs() / own.lead()
+        };
+        izip!(&self.actions, self.staying(measured), stood, action).map(off_its_way).sum::<f32>()
+            > MOVED_LEADS
+    }
+}
+
+impl Extent {
+    /// Returns how far its joint may be from it. One that always kept up may still be a step behind.
+    pub fn lead(&self) -> f32 {
+        self.follower.map_or(f32::INFINITY, |follower| follower.lead.max(self.step).max(f32::EPSILON))
     }
 }

@@ -4,10 +4,11 @@ mod differences;
 mod envelope;
 mod link;
 mod player;
+mod traced;
 mod watch;
 
 pub use differences::{FiniteDifferences, Input, KnownSteps, Motion, Tracker};
-pub use envelope::{Envelope, Extent, Follower};
+pub use envelope::{Envelope, Extent, Follower, MOVED_LEADS};
 pub use link::Link;
-pub use player::{MOVED_LEADS, Player};
-pub use watch::{BLANK_LEVELS, Picture, Watch};
+pub use player::Player;
+pub use watch::{BLANK_LEVELS, MOVED_SHARE, Picture, Watch};

@@ -6,9 +6,6 @@ use itertools::izip;
 
 use super::Envelope;
 
-/// An arm that is this many leads from its target was moved by someone else, as between episodes.
-pub const MOVED_LEADS: f32 = 2.0;
-
 /// Actions are in the skills' columns and units.
 #[derive(Clone, Default)]
 pub struct Player {
@@ -19,11 +16,13 @@ pub struct Player {
     plan: VecDeque<Vec<f32>>,
     /// It is empty until the first action or measurement.
     last: Vec<f32>,
+    /// The action that would have kept the arm where it was last found.
+    stood: Vec<f32>,
 }
 
 impl Player {
     pub fn new(envelope: Option<Envelope>, stride: usize) -> Self {
-        Self { envelope, fade: Self::fade_for(stride), plan: VecDeque::new(), last: Vec::new() }
+        Self { envelope, fade: Self::fade_for(stride), ..Self::default() }
     }
 
     /// Counts the steps in which one segment gives way to the next, if one is chosen every `stride` steps.
@@ -45,12 +44,12 @@ impl Player {
         Some(&self.last[..]).filter(|last| !last.is_empty())
     }
 
-    /// Goes on from where the arm is, if it has had no action yet or is far from its last.
+    /// Goes on from where the arm is, if it has had no action yet or someone else has moved it.
     pub fn find_arm(&mut self, measured: &[f32]) {
-        if let Some(envelope) = &self.envelope
-            && (self.last.is_empty() || envelope.is_left_behind(measured, &self.last, MOVED_LEADS))
-        {
-            self.go_on_from(envelope.staying(measured));
+        let Some(envelope) = &self.envelope else { return };
+        let stood = std::mem::replace(&mut self.stood, envelope.staying(measured));
+        if self.last.is_empty() || envelope.was_moved(measured, &stood, &self.last) {
+            self.go_on_from(self.stood.clone());
         }
     }
 
@@ -159,8 +158,13 @@ pub(super) mod tests {
         assert_eq!(steps(&mut player, 2), [13.0, 12.0]);
         player.find_arm(&[13.0]);
         assert_eq!(steps(&mut player, 1), [11.0]);
-        player.find_arm(&[2.0]);
-        assert_eq!(steps(&mut player, 2), [2.0, 2.0]);
+        player.find_arm(&[-2.0]);
+        assert_eq!(steps(&mut player, 2), [-2.0, -2.0]);
+        // A joint that is blocked or knocked was not moved, so its target does not jump.
+        player.take(&[9.0; 11], 1, 0);
+        steps(&mut player, 11);
+        player.find_arm(&[-4.0]);
+        assert_eq!(steps(&mut player, 1), [9.0]);
 
         let speed = Extent { follower: None, rests_at_zero: true, ..envelope().actions[0] };
         let mut player = Player::new(Some(Envelope { actions: vec![speed], ..envelope() }), 0);

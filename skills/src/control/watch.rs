@@ -7,7 +7,7 @@ use super::Envelope;
 /// A measurement is unfamiliar this share of a range beyond the demonstrations'.
 const FAR: f32 = 0.5;
 /// A camera is frozen if its picture stays while a measurement moves by this share of its range.
-const MOVED: f32 = 0.1;
+pub const MOVED_SHARE: f32 = 0.1;
 /// A picture is blank if no channel spans more than this many of its 255 levels.
 pub const BLANK_LEVELS: u8 = 8;
 
@@ -57,19 +57,19 @@ impl Watch {
         last_action: Option<&[f32]>,
     ) -> Option<String> {
         let spans = envelope.spans();
-        let mut reasons = Vec::new();
         for (name, value, [low, high], familiar) in
             izip!(names, measured, &envelope.observations, envelope.familiar())
         {
             if !(familiar[0]..=familiar[1]).contains(value) {
-                reasons.push(format!(
+                return Some(format!(
                     "{name} is {value}, far outside the demonstrations' {low} to {high}. Check its order and its unit, or move the arm back"
                 ));
             }
         }
 
+        let mut reasons = Vec::new();
         let is_frozen = self.measured == measured;
-        if is_frozen && last_action.is_some_and(|action| envelope.is_left_behind(measured, action, 1.0)) {
+        if is_frozen && last_action.is_some_and(|action| envelope.is_left_behind(measured, action)) {
             reasons.push(
                 "the joints read exactly as before, though they were sent elsewhere. Check the arm".into(),
             );
@@ -86,7 +86,7 @@ impl Watch {
                 *latest = pixels.to_vec();
                 *then = measured.to_vec();
             } else if izip!(measured, &*then, &spans)
-                .any(|(now, then, span)| (now - then).abs() > MOVED * span)
+                .any(|(now, then, span)| (now - then).abs() > MOVED_SHARE * span)
             {
                 reasons.push(format!(
                     "the picture {name} is stale: it has not changed while the arm moved. Check its camera"

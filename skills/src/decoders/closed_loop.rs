@@ -6,6 +6,7 @@ use candle_nn::{Module, VarBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::trace::{Traced, cat};
 use zpolicy_kernels::{Linear, Mlp, Stream};
 
 use super::DecoderEntry;
@@ -53,16 +54,10 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
     Vae::around(decoder, true, architecture, columns, vb)
 }
 
-impl ClosedLoop {
-    fn after(&self, z: &Tensor, context: &Tensor, clock: &Tensor) -> Result<Tensor> {
-        let change = self.network.forward(&Tensor::cat(&[z, context, clock], 1)?)?;
-        Ok((change + context.narrow(1, 0, self.columns)?)?)
-    }
-}
-
 impl Feedback for ClosedLoop {
-    fn next_pose(&self, z: &Tensor, context: &Tensor, step: usize) -> Result<Tensor> {
-        self.after(z, context, &self.clock.get(step)?.broadcast_left(z.dim(0)?)?.contiguous()?)
+    fn next_pose(&self, z: &Tensor, context: &Tensor, clock: &Tensor) -> Result<Tensor> {
+        let change = self.network.forward(&cat(&[z, context, clock], 1)?)?;
+        Ok(change.plus(&context.narrowed(1, 0, self.columns)?)?)
     }
 }
 
@@ -72,7 +67,11 @@ impl Decoder for ClosedLoop {
         let mut context = context.clone();
         let mut path = Vec::new();
         for step in 0..self.clock.dim(0)? {
-            path.push(self.next_pose(z, &context, step)?);
+            path.push(self.next_pose(
+                z,
+                &context,
+                &self.clock.get(step)?.broadcast_left(z.dim(0)?)?.contiguous()?,
+            )?);
             if !self.ignores_pose {
                 context = context.slice_assign(&[0..z.dim(0)?, 0..self.columns], &path[step])?;
             }
@@ -93,7 +92,7 @@ impl Decoder for ClosedLoop {
         }
         let seen = (&seen + Tensor::from_vec(pushes, seen.shape(), z.device())?)?;
         let clock = self.clock.broadcast_left(segments)?.reshape(rows)?;
-        let poses = self.after(&at_every_step(z, length)?.reshape(rows)?, &seen, &clock)?;
+        let poses = self.next_pose(&at_every_step(z, length)?.reshape(rows)?, &seen, &clock)?;
         Ok(poses.reshape((segments, ()))?)
     }
 

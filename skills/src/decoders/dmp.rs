@@ -9,6 +9,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
+use zpolicy_kernels::trace::Traced;
 use zpolicy_kernels::{Linear, LinearInit};
 
 use super::DecoderEntry;
@@ -77,8 +78,9 @@ fn response(input: usize, length: usize) -> Vec<f32> {
 
 impl Module for DmpDecoder {
     fn forward(&self, inputs: &Tensor) -> candle_core::Result<Tensor> {
-        let changes = self.shape.forward(inputs)?.reshape(((), 1 + BASES))?.matmul(&self.responses)?;
-        changes.reshape((inputs.dim(0)?, (), self.responses.dim(1)?))?.transpose(1, 2)?.flatten_from(1)
+        let changes = self.shape.forward(inputs)?.reshaped(((), 1 + BASES))?.product(&self.responses)?;
+        let segments = inputs.dim(0)?;
+        changes.reshaped((segments, (), self.responses.dim(1)?))?.transposed(1, 2)?.reshaped((segments, ()))
     }
 }
 

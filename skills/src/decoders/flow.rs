@@ -14,6 +14,7 @@ use itertools::iproduct;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::{Activation, Gaussian, mean_squared_error};
+use zpolicy_kernels::trace::{Traced, cat};
 use zpolicy_kernels::{Distribution, Latent, Linear, LinearInit, Network, Stream};
 
 use super::DecoderEntry;
@@ -119,7 +120,7 @@ fn cosine_basis(length: usize, cosines: usize, columns: usize, device: &Device) 
 
 impl Flow {
     fn guess(&self, context: &Tensor) -> Result<Tensor> {
-        Ok((self.guess.forward(context)? + pose_at_every_step(context, self.columns, self.length)?)?)
+        Ok(self.guess.forward(context)?.plus(&pose_at_every_step(context, self.columns, self.length)?)?)
     }
 
     fn deviation(&self) -> Result<Tensor> {
@@ -133,7 +134,7 @@ impl Flow {
         };
         let clock = times.iter().flat_map(|&time| waves(time).chain([time]));
         let clock = Tensor::from_vec(clock.collect(), (times.len(), TIME_FEATURES), x.device())?;
-        Ok(Network::sequence(&Tensor::cat(&[x, context, &clock], 1)?, &self.layers)?)
+        Ok(Network::sequence(&cat(&[x, context, &clock], 1)?, &self.layers)?)
     }
 
     /// Returns the velocity's error on the straight paths from `noise` to `end`, both [segments, latent].
@@ -164,12 +165,12 @@ impl Flow {
 
     /// Returns the cosines' weights [segments, latent] that make up `offsets`, in their deviations.
     fn weights(&self, offsets: &Tensor) -> Result<Tensor> {
-        Ok(offsets.matmul(&self.basis)?.broadcast_div(&self.deviation()?)?)
+        Ok(offsets.product(&self.basis)?.over(&self.deviation()?)?)
     }
 
     fn euler_change(&self, x: &Tensor, step: usize, context: &Tensor) -> Result<Tensor> {
         let times = vec![step as f32 / self.steps as f32; x.dim(0)?];
-        Ok((self.velocity(x, &times, context)?.detach() / self.steps as f64)?)
+        Ok(self.velocity(x, &times, context)?.detach().scaled((self.steps as f64).recip(), 0.0)?)
     }
 }
 
@@ -202,7 +203,7 @@ impl SkillModel for Flow {
 
     /// Where the flow ends. A short segment holds its last pose, which shows there far more plainly than in the noise.
     fn summary(&self, _: &Tensor, poses: &Tensor, context: &Tensor) -> Result<Tensor> {
-        self.weights(&(poses - self.guess(context)?.detach())?)
+        self.weights(&poses.minus(&self.guess(context)?.detach())?)
     }
 
     /// Runs the flow backwards.
@@ -232,9 +233,9 @@ impl SkillModel for Flow {
     fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
         let mut x = z.clone();
         for step in 0..self.steps {
-            x = (self.euler_change(&x, step, context)? + x)?;
+            x = self.euler_change(&x, step, context)?.plus(&x)?;
         }
-        Ok((x.broadcast_mul(&self.deviation()?)?.matmul(&self.basis.t()?)? + self.guess(context)?)?)
+        Ok(x.times(&self.deviation()?)?.product(&self.basis.t()?)?.plus(&self.guess(context)?)?)
     }
 }
 

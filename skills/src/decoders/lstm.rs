@@ -3,6 +3,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
+use zpolicy_kernels::trace::{Traced, cat};
 use zpolicy_kernels::{Linear, Lstm};
 
 use super::DecoderEntry;
@@ -33,12 +34,10 @@ fn build(architecture: &Architecture, columns: usize, vb: VarBuilder) -> Result<
 impl Module for LstmDecoder {
     fn forward(&self, z: &Tensor) -> candle_core::Result<Tensor> {
         let segments = z.dim(0)?;
-        let inputs = match self.z_at_every_step {
-            true => z.repeat((self.length, 1))?,
-            false => z.pad_with_zeros(0, 0, (self.length - 1) * segments)?,
-        };
+        let later = if self.z_at_every_step { z.clone() } else { z.zeros_like()? };
+        let inputs = cat(&[vec![z], vec![&later; self.length - 1]].concat(), 0)?;
         let poses =
             self.output.forward(&self.lstm.forward(&inputs, &mut self.lstm.zero_state(segments)?)?)?;
-        poses.reshape((self.length, segments, ()))?.transpose(0, 1)?.flatten_from(1)
+        poses.reshaped((self.length, segments, ()))?.transposed(0, 1)?.reshaped((segments, ()))
     }
 }

@@ -3,6 +3,7 @@
 use candle_core::{Result, Tensor};
 use candle_nn::Module;
 use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::trace::Traced;
 use zpolicy_kernels::{Linear, Mlp};
 
 use super::DecoderEntry;
@@ -35,10 +36,14 @@ impl Module for MlpDecoder {
     fn forward(&self, z: &Tensor) -> Result<Tensor> {
         let activate: fn(&Tensor) -> Result<Tensor> = match self.nonlinearity {
             Nonlinearity::Tanh | Nonlinearity::Relu => return self.mlp.forward(z),
-            Nonlinearity::LeakyRelu => |sums| sums.maximum(&(sums * 0.01)?),
-            Nonlinearity::Elu => |sums| sums.elu(1.0),
-            Nonlinearity::Gelu => Tensor::gelu_erf,
-            Nonlinearity::Silu => Tensor::silu,
+            Nonlinearity::LeakyRelu => |sums| sums.at_least(&sums.scaled(0.01, 0.0)?),
+            Nonlinearity::Elu => |sums| sums.each("Elu", |sums| sums.elu(1.0)),
+            Nonlinearity::Gelu => |sums| {
+                sums.times(&sums.scaled(0.5_f64.sqrt(), 0.0)?.each("Erf", Tensor::erf)?.scaled(0.5, 0.5)?)
+            },
+            Nonlinearity::Silu => {
+                |sums| sums.times(&sums.scaled(0.5, 0.0)?.each("Tanh", Tensor::tanh)?.scaled(0.5, 0.5)?)
+            }
         };
         let first = self.mlp.layers[0].forward(z)?;
         self.mlp.layers[1..].iter().try_fold(first, |sums, layer| layer.forward(&activate(&sums)?))

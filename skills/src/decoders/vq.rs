@@ -9,6 +9,7 @@ use candle_nn::{Init, Module, VarBuilder};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::{Activation, mean_squared_error, one_hot_max, softmax};
+use zpolicy_kernels::trace::{Traced, cat};
 use zpolicy_kernels::{Distribution, Latent, Linear, Mlp, Network, Stream};
 
 use super::DecoderEntry;
@@ -83,8 +84,8 @@ impl Vq {
     }
 
     fn decode_vectors(&self, vectors: &Tensor, context: &Tensor) -> Result<Tensor> {
-        let changes = self.decoder.forward(&Tensor::cat(&[vectors, context], 1)?)?;
-        Ok((changes + pose_at_every_step(context, self.columns, self.length)?)?)
+        let changes = self.decoder.forward(&cat(&[vectors, context], 1)?)?;
+        Ok(changes.plus(&pose_at_every_step(context, self.columns, self.length)?)?)
     }
 }
 
@@ -114,7 +115,7 @@ impl SkillModel for Vq {
     }
 
     fn decode(&self, z: &Tensor, context: &Tensor) -> Result<Tensor> {
-        self.decode_vectors(&z.matmul(&unit(&self.codebook)?)?, context)
+        self.decode_vectors(&z.product(&unit(&self.codebook)?)?, context)
     }
 }
 

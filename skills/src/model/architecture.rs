@@ -35,6 +35,9 @@ pub struct Architecture {
     /// Whether it is blind to the pose in its context.
     #[serde(default)]
     pub ignores_pose: bool,
+    /// Where a column has a number here, that observation stands in for its pose, so segments start from what is measured.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub anchors: Vec<Option<usize>>,
     /// It reads each observation clipped to this many deviations. A column that hardly moved in the demonstrations,
     /// such as the turn of an object that nobody knocked, would otherwise swamp the rest.
     #[serde(default)]

@@ -70,6 +70,6 @@ pub trait SkillModel: Send + Sync {
 
 /// A decoder that is asked again at every control step.
 pub trait Feedback {
-    /// Returns the pose [rows, columns] to go to at `step` of the skill, from the present context.
-    fn next_pose(&self, z: &Tensor, context: &Tensor, step: usize) -> Result<Tensor>;
+    /// Returns the pose [rows, columns] to go to from the present context. `clock` [rows, length] marks the skill's step.
+    fn next_pose(&self, z: &Tensor, context: &Tensor, clock: &Tensor) -> Result<Tensor>;
 }

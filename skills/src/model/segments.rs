@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use zpolicy_kernels::Stream;
+use zpolicy_kernels::trace::Traced;
 
 /// Appends what is known before a row.
 pub type Contexts<'a> = Box<dyn Fn(usize, &mut Vec<f32>) + Sync + 'a>;
@@ -98,11 +99,21 @@ impl Poses<'_> {
 }
 
 impl Segments {
-    /// Adds noise of this deviation to the contexts, while the poses stay.
-    pub fn jitter(&mut self, deviation: f32, stream: &mut Stream) -> Result<()> {
+    /// Adds noise of this deviation to the contexts, while the poses stay. But a column that has one of the `anchors`
+    /// moves with its pose, so that the decoder learns to go on from where the arm is, and not to trust the exact place.
+    pub fn jitter(&mut self, deviation: f32, anchors: &[Option<usize>], stream: &mut Stream) -> Result<()> {
         if deviation > 0.0 {
             let noise = stream.noise(self.context.shape(), self.context.device())?;
-            self.context = (&self.context + (noise * f64::from(deviation))?)?;
+            let noise = (noise * f64::from(deviation))?;
+            if !anchors.is_empty() {
+                let moves = Tensor::from_iter(
+                    anchors.iter().map(|anchor| f32::from(anchor.is_some())),
+                    noise.device(),
+                )?;
+                let shifts = noise.narrow(1, 0, self.columns)?.broadcast_mul(&moves)?;
+                self.poses = (&self.poses + at_every_step(&shifts, self.poses.dim(1)? / self.columns)?)?;
+            }
+            self.context = (&self.context + noise)?;
         }
         Ok(())
     }
@@ -119,10 +130,13 @@ impl Segments {
 /// Repeats [segments, width] to [segments, length × width].
 pub fn at_every_step(values: &Tensor, length: usize) -> Result<Tensor> {
     let (segments, width) = values.dims2()?;
-    Ok(values.unsqueeze(1)?.broadcast_as((segments, length, width))?.flatten_from(1)?)
+    Ok(values
+        .reshaped((segments, 1, width))?
+        .spread_to(&[segments, length, width])?
+        .reshaped((segments, length * width))?)
 }
 
 /// Repeats the pose in each context likewise.
 pub fn pose_at_every_step(context: &Tensor, columns: usize, length: usize) -> Result<Tensor> {
-    at_every_step(&context.narrow(1, 0, columns)?, length)
+    at_every_step(&context.narrowed(1, 0, columns)?, length)
 }

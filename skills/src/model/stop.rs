@@ -4,6 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::{Activation, stop_head};
+use zpolicy_kernels::trace::{Traced, cat, row};
 use zpolicy_kernels::{Linear, LinearInit, Mlp, to_host};
 
 use super::{Architecture, SegmentBatch};
@@ -37,7 +38,7 @@ impl StopHead {
 
     /// [segments × longest, 2]
     fn logits(&self, summary: &Tensor, context: &Tensor) -> Result<Tensor> {
-        Ok(self.network.forward(&Tensor::cat(&[summary, context], 1)?)?.reshape(((), 2))?)
+        Ok(self.network.forward(&cat(&[summary, context], 1)?)?.reshaped(((), 2))?)
     }
 
     /// log p(length | summary), as [segments].
@@ -66,5 +67,22 @@ impl StopHead {
             (self.shortest..self.longest).find(has_stopped).unwrap_or(self.longest)
         };
         Ok(to_host(&self.logits(summary, context)?)?.chunks(2 * self.longest).map(length).collect())
+    }
+
+    /// The same for one segment of an export, as [1, 1].
+    pub fn traced_length(&self, summary: &Tensor, context: &Tensor) -> Result<Tensor> {
+        let logits = self.logits(summary, context)?;
+        let odds = logits.narrowed(1, 1, 1)?.minus(&logits.narrowed(1, 0, 1)?)?;
+        let surprises = odds.each("Softplus", |odds| (odds.exp()? + 1.0)?.log())?.reshaped((1, ()))?;
+        // Column n sums over the steps up to the nth at which it may stop.
+        let counts = |cell: usize| {
+            f32::from((self.shortest - 1..=cell % self.longest).contains(&(cell / self.longest)))
+        };
+        let sums = row((0..self.longest.pow(2)).map(counts))?.reshape((self.longest, ()))?;
+        let stopped = surprises
+            .product(&sums)?
+            .narrowed(1, 0, self.longest - 1)?
+            .exceeds(&row([std::f32::consts::LN_2])?)?;
+        Ok(stopped.sum_along(1)?.scaled(-1.0, self.longest as f64)?)
     }
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use candle_core::Tensor;
 use candle_nn::{Module, VarBuilder};
 use zpolicy_kernels::fused::mean_squared_error;
+use zpolicy_kernels::trace::{Traced, cat};
 use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Stream};
 
 use super::encoder::Encoder;
@@ -138,7 +139,7 @@ impl<M: Module + Send + Sync> Decoder for OpenLoop<M> {
         if !self.reads_context {
             return Ok(self.network.forward(z)?);
         }
-        let changes = self.network.forward(&Tensor::cat(&[z, context], 1)?)?;
-        Ok((changes + pose_at_every_step(context, self.columns, self.length)?)?)
+        let changes = self.network.forward(&cat(&[z, context], 1)?)?;
+        Ok(changes.plus(&pose_at_every_step(context, self.columns, self.length)?)?)
     }
 }

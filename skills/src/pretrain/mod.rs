@@ -129,6 +129,11 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     if config.finds_events() {
         return Ok((events::pretrain(job, &corpus, description, supervisor)?, Vec::new()));
     }
+    description.envelope = envelope::measure(sources, &corpus, &description);
+    if let Some(envelope) = description.envelope.as_ref().filter(|_| condition == Some(Condition::Senses)) {
+        let followers = envelope.actions.iter().map(|action| Some(action.follower?.observation));
+        description.architecture.anchors = followers.collect();
+    }
     corpus.poses.contexts = contexts(sources, &corpus, &description)?;
     // Skills of variable length write changes, which are far smaller than poses. Beside the poses' own
     // spread they would pass for noise, and no cut would be better than another.
@@ -137,7 +142,6 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
     let jitter = config.jitter.unwrap_or_else(|| jitter::suited(&corpus, has_history));
     description.jitter = jitter;
     description.reaches = reaches::measure(&corpus, &description);
-    description.envelope = envelope::measure(sources, &corpus, &description);
     let mut skills = Skills::new(description, seed, device)?;
     let steps = config.steps_for(sources);
     let mut spans = Spans::new(&corpus, config, steps, seed);
@@ -156,7 +160,7 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
             SegmentBatch { segments, spans: &drawn, poses: &corpus.poses, found_count, kl_weight };
         // A cutter only ever reads demonstrations, so it needs no jitter.
         let cutting = skills.cutter.as_ref().map(|cutter| cutter.loss(&batch, stream)).transpose()?;
-        batch.segments.jitter(jitter, stream)?;
+        batch.segments.jitter(jitter, &skills.description.architecture.anchors, stream)?;
         let loss = skills.coder.loss(&batch, stream)?;
         Ok(cutting.iter().try_fold(loss, |loss, cutting| loss + cutting)?)
     })?;

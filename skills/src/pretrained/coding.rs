@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 use candle_core::{DType, Device, Tensor};
 use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
+use zpolicy_kernels::trace::Traced;
 use zpolicy_kernels::{Distribution, Latent, Stream, to_host};
 
 use super::Lattice;
@@ -32,15 +33,19 @@ impl Skills {
             (segments, ()),
             self.device(),
         )?;
-        let normalised = self.coder.model.decode(&z, &context)?.detach();
-        let poses = normalised
-            .broadcast_mul(&self.normalisation.get(1)?)?
-            .broadcast_add(&self.normalisation.get(0)?)?;
+        let [normalised, poses] = self.poses(&z, &context)?;
         let lengths = match &self.coder.stop {
             Some(stop) => stop.lengths(&self.coder.model.summary(&z, &normalised, &context)?, &context)?,
             None => vec![length; segments],
         };
         Ok(Decoded { poses: poses.reshape((segments, length, ()))?, lengths, contexts: before.to_vec() })
+    }
+
+    /// Returns [segments, length × columns] from a normalised context: as the model gives them, and in their own units.
+    pub(super) fn poses(&self, z: &Tensor, context: &Tensor) -> Result<[Tensor; 2]> {
+        let normalised = self.coder.model.decode(z, context)?.detach();
+        let poses = normalised.times(&self.normalisation.get(1)?)?.plus(&self.normalisation.get(0)?)?;
+        Ok([normalised, poses])
     }
 
     /// Returns the decoder's loss on further `poses` [segments × length × columns]. `before` is as for [`Self::decode`].
@@ -56,7 +61,7 @@ impl Skills {
             lengths: vec![description.architecture.length; count],
             columns,
         };
-        segments.jitter(description.jitter, stream)?;
+        segments.jitter(description.jitter, &description.architecture.anchors, stream)?;
         self.coder.model.refit_loss(&segments, stream)?.context("this decoder cannot be refitted")
     }
 
@@ -180,7 +185,7 @@ impl Skills {
         let next = decoder.next_pose(
             &row(z)?,
             &row(&self.description.normalised_contexts(context, context.len()))?,
-            step,
+            &row(&Vec::from_iter((0..self.description.architecture.length).map(|at| f32::from(at == step))))?,
         )?;
         Ok(self.description.denormalised(&to_host(&next)?, next.elem_count()))
     }

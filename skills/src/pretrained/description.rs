@@ -140,7 +140,9 @@ impl Description {
     /// Returns what the data called one of the task's columns.
     pub fn recorded_name<'a>(&'a self, name: &'a str) -> &'a str {
         let mut wires = self.adapters.iter().flat_map(|own| own.observations.iter().chain(&own.actions));
-        wires.find(|wire| wire.task == name).map_or(name, |wire| &wire.data)
+        let recorded = wires.find(|wire| wire.task == name).map_or(name, |wire| &wire.data);
+        // The reader puts this before a joint's name, to tell its action from its state.
+        recorded.strip_prefix("action.").filter(|joint| joint.parse::<usize>().is_err()).unwrap_or(recorded)
     }
 
     /// Names the columns that the skills add to a task's observation: any encoder's, and then any phrases'.
@@ -181,12 +183,15 @@ impl Description {
 
     pub(crate) fn normalise_context(&self, context: &mut [f32]) {
         let (pose, seen) = context.split_at_mut(self.columns.len());
+        if self.architecture.ignores_pose {
+            pose.copy_from_slice(&self.mean);
+        }
+        for (value, anchor) in pose.iter_mut().zip(&self.architecture.anchors) {
+            *value = anchor.and_then(|at| seen.get(at).copied()).unwrap_or(*value);
+        }
         self.normalise_pose(pose);
         normalise(seen, &self.observation_mean, &self.observation_scale);
         seen.iter_mut().for_each(|value| *value = self.architecture.clipped(*value));
-        if self.architecture.ignores_pose {
-            pose.fill(0.0);
-        }
     }
 
     pub(crate) fn normalise_pose(&self, pose: &mut [f32]) {

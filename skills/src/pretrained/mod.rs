@@ -8,6 +8,7 @@ mod found;
 mod outline;
 mod prior;
 mod stretch;
+mod traced;
 
 use std::path::Path;
 
@@ -62,6 +63,8 @@ impl Skills {
             [mean.len(), scale.len()] == [columns.len(); 2]
                 && seen == [architecture.context(0); 2]
                 && description.reaches.iter().all(|reach| reach.anchor < Some(description.context()))
+                && [0, columns.len()].contains(&architecture.anchors.len())
+                && architecture.anchors.iter().all(|anchor| *anchor < Some(architecture.observations.len()))
                 && architecture
                     .derived
                     .iter()

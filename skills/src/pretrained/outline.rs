@@ -12,6 +12,10 @@ impl Description {
         self.reaches.get(column).copied().unwrap_or(Reach { anchor: None, distance: self.scale[column] })
     }
 
+    pub(super) fn outline_rows(part: usize, steps: usize) -> std::ops::Range<usize> {
+        part * steps / OUTLINE_PARTS..((part + 1) * steps).div_ceil(OUTLINE_PARTS)
+    }
+
     /// Maps `poses` [steps × columns] to [parts × columns]: their means less each column's anchor, in its reach.
     pub fn outline(&self, poses: &[f32], context: &[f32]) -> impl Iterator<Item = f32> {
         let width = self.columns.len();
@@ -19,7 +23,7 @@ impl Description {
         (0..OUTLINE_PARTS * width).map(move |cell| {
             let part = cell / width;
             let column = cell % width;
-            let rows = part * steps / OUTLINE_PARTS..((part + 1) * steps).div_ceil(OUTLINE_PARTS);
+            let rows = Self::outline_rows(part, steps);
             let mean = rows.clone().map(|row| poses[row * width + column]).sum::<f32>() / rows.len() as f32;
             let Reach { anchor, distance } = self.reach(column);
             (mean - anchor.map_or(self.mean[column], |anchor| context[anchor])) / distance

@@ -10,7 +10,7 @@ use zpolicy_kernels::fused::Activation;
 use zpolicy_kernels::{Distribution, DistributionHead, Latent, LinearInit, Mlp, Parameters};
 
 /// Inputs are clipped to this many deviations.
-const CLIP: f32 = 5.0;
+pub(super) const CLIP: f32 = 5.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PriorDescription {
@@ -66,6 +66,10 @@ impl Prior {
 
     /// `inputs` holds `rows` rows from [`PriorDescription::write_input`].
     pub fn forward(&self, inputs: Vec<f32>, rows: usize) -> Result<Distribution> {
-        Ok(self.head.after(&self.trunk, &Tensor::from_vec(inputs, (rows, ()), self.parameters.device())?)?)
+        self.of_inputs(&Tensor::from_vec(inputs, (rows, ()), self.parameters.device())?)
+    }
+
+    pub(super) fn of_inputs(&self, inputs: &Tensor) -> Result<Distribution> {
+        Ok(self.head.after(&self.trunk, inputs)?)
     }
 }

@@ -9,7 +9,10 @@ use candle_nn::{Module, VarBuilder};
 use serde::{Deserialize, Serialize};
 use zpolicy_files::picture::Shape;
 use zpolicy_kernels::fused::{Activation, Window, max_pool};
+use zpolicy_kernels::trace::Traced;
 use zpolicy_kernels::{Convolution, State};
+
+use super::encoder::relu;
 
 pub const WEIGHTS_FILE: &str = "model.safetensors";
 /// The channels of the stem and of each stage.
@@ -81,13 +84,12 @@ impl Backbone {
         let (_, _, width, _) = pixels.dims4()?;
         // A whole row at a time is far faster than a pixel at a time.
         let row = |values: [f32; 3]| Tensor::from_vec(values.repeat(width), (width, 3), pixels.device());
-        let centred =
-            pixels.broadcast_sub(&row(MEAN.map(|mean| mean - 0.5))?)?.broadcast_div(&row(DEVIATION)?)?;
+        let centred = pixels.minus(&row(MEAN.map(|mean| mean - 0.5))?)?.over(&row(DEVIATION)?)?;
         let mut maps = max_pool(&self.stem.forward(&centred)?.detach(), Window { side: 3, stride: 2 })?;
         for Block { layers: [first, second], downsample } in &self.blocks {
             let change = second.forward(&first.forward(&maps)?)?;
             let kept = downsample.as_ref().map_or(Ok(maps.clone()), |layer| layer.forward(&maps))?;
-            maps = change.add(&kept)?.relu()?.detach();
+            maps = relu(&change.plus(&kept)?)?.detach();
         }
         Ok(maps)
     }
@@ -132,4 +134,58 @@ pub fn read_backbone(folder: &Path) -> Result<([usize; 2], State)> {
             path.display()
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use zpolicy_kernels::{Parameters, to_host};
+
+    use super::*;
+
+    /// The numbers are from `scripts/reference/backbone_vectors.py`.
+    #[test]
+    fn stored_weights_give_torchvisions_maps() -> Result<()> {
+        let waves = |name: &str, shape: &[usize]| {
+            let wave = |step: usize| (name.len() as f64 + (step * step) as f64 * 0.37).sin() as f32;
+            let values =
+                Tensor::from_iter((0..shape.iter().product()).map(wave), &Device::Cpu)?.reshape(shape)?;
+            match shape {
+                [_, inputs, side, _] => values / ((inputs * side * side) as f64).sqrt(),
+                _ if name.ends_with("weight") || name.ends_with("var") => values.affine(0.5, 1.0),
+                _ => values * 0.3,
+            }
+        };
+        let mut stored = HashMap::new();
+        for (layer, norm, [outputs, inputs, side]) in [
+            ("conv1", "bn1", [64, 3, 7]),
+            ("layer1.0.conv1", "layer1.0.bn1", [64, 64, 3]),
+            ("layer1.0.conv2", "layer1.0.bn2", [64, 64, 3]),
+            ("layer2.0.conv1", "layer2.0.bn1", [128, 64, 3]),
+            ("layer2.0.conv2", "layer2.0.bn2", [128, 128, 3]),
+            ("layer2.0.downsample.0", "layer2.0.downsample.1", [128, 64, 1]),
+        ] {
+            let parts = ["weight", "bias", "running_mean", "running_var"]
+                .map(|part| (format!("{norm}.{part}"), vec![outputs]));
+            for (name, shape) in
+                [(format!("{layer}.weight"), vec![outputs, inputs, side, side])].into_iter().chain(parts)
+            {
+                stored.insert(name.clone(), waves(&name, &shape)?);
+            }
+        }
+        let folder = tempfile::tempdir()?;
+        candle_core::safetensors::save(&stored, folder.path().join(WEIGHTS_FILE))?;
+        let (blocks, weights) = read_backbone(folder.path())?;
+        let (parameters, backbone) = Parameters::build(0, &Device::Cpu, |vb| Backbone::new(blocks, vb))?;
+        parameters.load(&weights)?;
+        let found = to_host(&backbone.forward(&waves("pixels", &[19, 26, 3])?.unsqueeze(0)?)?.mean(3)?)?;
+        let wanted =
+            [0.1356, 0.2525, 0.2301, 0.1722, 0.2446, 0.2837, 0.2753, 0.2299, 0.1878, 0.2683, 0.2801, 0.2227];
+        assert!(
+            found.len() == 12 && found.iter().zip(wanted).all(|(a, b)| (a - b).abs() < 2e-4),
+            "{found:?}"
+        );
+        Ok(())
+    }
 }

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_files::picture::Shape;
 use zpolicy_kernels::fused::{Activation, Window, max_pool, softmax};
+use zpolicy_kernels::trace::Traced;
 use zpolicy_kernels::{Convolution, Linear, Stream};
 
 use super::pixels::{Augmentation, to_tensors};
@@ -91,7 +92,7 @@ fn layers(
     let mut inputs = height.div_ceil(8) * width.div_ceil(8) * channels;
     match form {
         EncoderForm::Small => {}
-        EncoderForm::Impala => layers.push(Box::new(Tensor::relu)),
+        EncoderForm::Impala => layers.push(Box::new(relu)),
         EncoderForm::Keypoints => {
             let maps = [height.div_ceil(4), width.div_ceil(4), channels];
             layers.push(keypoints(maps, KEYPOINTS, vb.pp("keypoints"))?);
@@ -99,8 +100,12 @@ fn layers(
         }
     }
     let output = Linear::new(inputs, features, vb.pp("output"))?.then(activation);
-    layers.push(Box::new(move |maps: &Tensor| output.forward(&maps.flatten_from(1)?)));
+    layers.push(Box::new(move |maps: &Tensor| output.forward(&maps.reshaped((maps.dim(0)?, ()))?)));
     Ok(layers)
+}
+
+pub(super) fn relu(maps: &Tensor) -> candle_core::Result<Tensor> {
+    maps.each("Relu", Tensor::relu)
 }
 
 /// As in IMPALA (Espeholt et al. 2018): a convolution, max pooling and two residual blocks.
@@ -113,7 +118,7 @@ fn residual_stage(inputs: usize, outputs: usize, vb: VarBuilder) -> Result<Layer
     ];
     Ok(Box::new(move |maps: &Tensor| {
         let pooled = max_pool(&first.forward(maps)?, POOLING)?;
-        blocks.iter().try_fold(pooled, |maps, [a, b]| b.forward(&a.forward(&maps.relu()?)?)? + maps)
+        blocks.iter().try_fold(pooled, |maps, [a, b]| b.forward(&a.forward(&relu(&maps)?)?)?.plus(&maps))
     }))
 }
 
@@ -124,7 +129,8 @@ pub(super) fn keypoints([height, width, channels]: Shape, count: usize, vb: VarB
     let places = Tensor::from_iter(places, vb.device())?.reshape(((), 2))?;
     let layer = Convolution::new(channels, count, POINTWISE, Activation::None, vb)?;
     Ok(Box::new(move |maps: &Tensor| {
-        let logits = layer.forward(maps)?.flatten(1, 2)?.transpose(1, 2)?.contiguous()?;
-        softmax(&logits.flatten_to(1)?)?.matmul(&places)?.reshape(((), 2 * count))
+        let logits =
+            layer.forward(maps)?.reshaped(((), height * width, count))?.transposed(1, 2)?.contiguous()?;
+        softmax(&logits.reshaped(((), height * width))?)?.product(&places)?.reshaped(((), 2 * count))
     }))
 }

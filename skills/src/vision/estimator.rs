@@ -9,6 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use zpolicy_files::picture::Shape;
 use zpolicy_kernels::fused::Activation;
+use zpolicy_kernels::trace::{Traced, cat};
 use zpolicy_kernels::{Linear, Parameters, Stream, to_host};
 
 use super::backbone::Backbone;
@@ -122,16 +123,14 @@ impl Estimator {
             self.backbone.as_ref().zip(self.description.backbone.as_ref()).context("no backbone")?;
         images
             .iter()
-            .map(|pixels| Ok(backbone.forward(pixels)?.affine(f64::from(own.level).recip(), 0.0)?))
+            .map(|pixels| Ok(backbone.forward(pixels)?.scaled(f64::from(own.level).recip(), 0.0)?))
             .collect()
     }
 
     /// Maps each image's [frames, height, width, channels], from −0.5 to 0.5, to [frames, columns], normalised.
     pub fn of_pixels(&self, images: Vec<Tensor>) -> Result<Tensor> {
         match &self.network {
-            Layers::OnPixels { encoder, head } => {
-                Ok(head.forward(&Tensor::cat(&encoder.of_pixels(images)?, 1)?)?)
-            }
+            Layers::OnPixels { encoder, head } => Ok(head.forward(&cat(&encoder.of_pixels(images)?, 1)?)?),
             Layers::OnBackbone(points) => points.of_maps(&self.maps(&images)?),
         }
     }

@@ -6,6 +6,7 @@ use candle_nn::VarBuilder;
 use rayon::prelude::*;
 use zpolicy_files::picture::Shape;
 use zpolicy_kernels::Stream;
+use zpolicy_kernels::trace::cat;
 
 use super::backbone::maps_shape;
 use super::encoder::{Layer, keypoints};
@@ -41,7 +42,7 @@ impl Points {
     /// Maps each camera's [frames, height, width, channels] to [frames, cameras × points × 2].
     pub fn of_maps(&self, maps: &[Tensor]) -> Result<Tensor> {
         let each = self.cameras.iter().zip(maps).map(|((_, layer), maps)| layer.forward(maps));
-        Ok(Tensor::cat(&each.collect::<Result<Vec<_>, _>>()?, 1)?)
+        Ok(cat(&each.collect::<Result<Vec<_>, _>>()?, 1)?)
     }
 
     /// The same for frames whose maps lie end to end, [as bytes](to_byte). With a stream, channels are dropped.

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use itertools::{Itertools, izip};
 use ndarray::Array2;
 use zpolicy_sim::{ActionColumn, Spec, Task};
-use zpolicy_skills::demos::{Affine, Demonstration, Demonstrations, DemosConfig, Role, Unit};
+use zpolicy_skills::demos::{Affine, Demonstration, Demonstrations, DemosConfig, Role, Unit, find_camera};
 use zpolicy_skills::{Description, Link, Skills, SkillsConfig};
 
 use super::compared::{Compared, IF_RIGHT, Spread};
@@ -35,6 +35,15 @@ pub fn adapt_skills(
         spec.name
     );
     let link = is_direct.then(|| Link::new(&stored.columns, &robot, &spec.name, &config.map)).transpose()?;
+    let cameras = spec.images.iter().map(|image| image.name.clone()).collect_vec();
+    for (name, _) in skills.description.estimator.iter_mut().flat_map(|own| &mut own.images) {
+        find_camera(name, &cameras).into_iter().for_each(|at| name.clone_from(&cameras[at]));
+    }
+    skills
+        .estimator
+        .iter_mut()
+        .zip(&skills.description.estimator)
+        .for_each(|(own, named)| own.description = named.clone());
     let seen = as_seen(spec, &skills)?;
     adopt_names(&mut skills.description, &seen, reading)?;
     let Some(link) = link else { return Ok(skills) };
