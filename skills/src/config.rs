@@ -130,7 +130,7 @@ pub struct SkillsConfig {
     #[schemars(extend("fixed" = true))]
     pub decoder: String,
     /// Poses in a segment, one for each control step. `auto` is a twelfth of a typical demonstration, at least 8, and
-    /// otherwise at most 2 s.
+    /// otherwise at most 2 s. For a data set alone or a real robot it is 1 s, of which two thirds are executed.
     #[schemars(range(min = 1, max = 1000), extend("fixed" = true))]
     pub length: Option<usize>,
     /// Execute only this many steps of each segment before the next choice. `auto` is a skill file's own,
