@@ -32,13 +32,26 @@ def command(*words):
 
 
 def refusal(*words):
-    done = subprocess.run(words_of(*words), capture_output=True, text=True, cwd=HERE, stdin=subprocess.DEVNULL)
+    done = subprocess.run(
+        words_of(*words), capture_output=True, text=True, cwd=HERE, stdin=subprocess.DEVNULL
+    )
     assert done.returncode == 1 and "panicked" not in done.stderr, done.stderr
     return done.stderr
 
 
 def record(path, episodes, *settings):
-    command("demos", "record", "--agent", "scripted", "task.name=gym:slider:Slider", *settings, "--episodes", episodes, "--out", path)
+    command(
+        "demos",
+        "record",
+        "--agent",
+        "scripted",
+        "task.name=gym:slider:Slider",
+        *settings,
+        "--episodes",
+        episodes,
+        "--out",
+        path,
+    )
     return path
 
 
@@ -46,7 +59,11 @@ def write_backbone(folder):
     """Writes a ResNet of one block a stage, with random weights."""
     random = np.random.default_rng(0)
     layers = {"conv1": (64, 3, 7), "layer1.0.conv1": (64, 64, 3), "layer1.0.conv2": (64, 64, 3)}
-    layers |= {"layer2.0.conv1": (128, 64, 3), "layer2.0.conv2": (128, 128, 3), "layer2.0.downsample.0": (128, 64, 1)}
+    layers |= {
+        "layer2.0.conv1": (128, 64, 3),
+        "layer2.0.conv2": (128, 128, 3),
+        "layer2.0.downsample.0": (128, 64, 1),
+    }
     header, data = {}, b""
     for name, (outputs, inputs, side) in layers.items():
         norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
@@ -66,7 +83,8 @@ def seeing_run(tmp_path_factory):
     """A run on the slider's data alone, and its summary."""
     folder = tmp_path_factory.mktemp("seeing")
     data = record(folder / "slides.hdf5", 60, "task.cameras=front", "task.image_size=48")
-    settings = "task.image_size=48 skills.steps=800 skills.width=64 skills.encoder_steps=500 skills.encoder_features=8"
+    settings = "task.image_size=48 skills.steps=4000 skills.width=64"
+    settings += " skills.encoder_steps=1000 skills.encoder_features=16"
     backbone = f"skills.backbone_folder={write_backbone(folder)}"
     return folder / "run", command("train", data, backbone, *settings.split(), "--out", folder / "run")
 

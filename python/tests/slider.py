@@ -25,9 +25,9 @@ class Slider(gymnasium.Env):
 
     def observe(self):
         picture = np.full((SIDE, 2 * SIDE, 3), 90, np.uint8)
-        for point, colour in (self.goal, (255, 0, 0)), (self.joints, (0, 0, 255)):
+        for point, channel in (self.goal, 0), (self.joints, 2):
             row, column = (np.clip(point, -20, 20) + SIDE // 2).astype(int)
-            picture[row - 3 : row + 3, 2 * column - 5 : 2 * column + 5] = colour
+            picture[row - 3 : row + 3, 2 * column - 5 : 2 * column + 5, channel] = 255
         state = np.concatenate([self.joints, self.goal])[: self.observation_space["state"].shape[0]]
         parts = {"state": state.astype(np.float32), "front": picture, "order": self.order}
         return {name: parts[name] for name in self.observation_space}
@@ -49,7 +49,9 @@ class Slider(gymnasium.Env):
         return self.observe(), float(success), False, self.steps == STEPS, {"is_success": success}
 
     def scripted_action(self, _):
-        return self.joints + np.clip(0.4 * (self.goal - self.joints) + self.np_random.normal(0, 0.7, 2), -1.5, 1.5)
+        return self.joints + np.clip(
+            0.4 * (self.goal - self.joints) + self.np_random.normal(0, 0.7, 2), -1.5, 1.5
+        )
 
 
 class RealSlider(Slider):

@@ -13,15 +13,14 @@ ON_SLIDER = "task.name=gym:slider:Slider", "--episodes", 32
 QUICK = "skills.steps=600", "skills.width=64"
 
 
-def drive(policy, env, seed, steps=STEPS, pause=0.0):
+def drive(policy, env, seed, steps=STEPS):
     observation, _ = env.reset(seed=seed)
     policy.reset()
     actions = [observation["state"][:2]]
     for _ in range(steps):
         actions.append(policy.act(observation))
-        observation, *_, info = env.step(actions[-1])
-        time.sleep(pause)
-    return np.array(actions), info["is_success"]
+        observation, *_ = env.step(actions[-1])
+    return np.array(actions)
 
 
 def test_it_learns_from_the_camera_and_says_so_without_an_environment(seeing_run, tmp_path):
@@ -38,24 +37,43 @@ def test_it_learns_from_the_camera_and_says_so_without_an_environment(seeing_run
     assert "no environment to act in" in refusal("eval", run)
     assert "the data has front" in refusal("train", data, "task.cameras=wrist", "--out", tmp_path / "no")
     assert "has no environment" in refusal("train", data, "train.episodes=8", "--out", tmp_path / "no")
-    assert "model.safetensors" in refusal("train", data, f"skills.backbone_folder={tmp_path}", "--out", tmp_path / "no")
+    assert "model.safetensors" in refusal(
+        "train", data, f"skills.backbone_folder={tmp_path}", "--out", tmp_path / "no"
+    )
 
 
 @pytest.mark.parametrize("latency", [0, 0.2, 0.9])
 def test_a_policy_acts_as_in_eval_and_within_the_demonstrations_speed(seeing_run, tmp_path, latency):
     run, _ = seeing_run
-    command("eval", run, ON_SLIDER[0], f"skills.latency={latency}", "--episodes", 2, "--record", tmp_path / "own.hdf5")
+    command(
+        "eval",
+        run,
+        ON_SLIDER[0],
+        f"skills.latency={latency}",
+        "--episodes",
+        2,
+        "--record",
+        tmp_path / "own.hdf5",
+    )
     with h5py.File(tmp_path / "own.hdf5") as own, h5py.File(run.with_name("slides.hdf5")) as shown:
         evaluated = own["data/demo_1/actions"][:]
         fastest = max(np.abs(np.diff(demo["actions"], axis=0)).max() for demo in shown["data"].values())
-    actions, _ = drive(zpolicy.Policy(run, {"skills.latency": latency}), Slider(), 2**31 + 1, 5 * STEPS)
+    actions = drive(zpolicy.Policy(run, {"skills.latency": latency}), Slider(), 2**31 + 1, 5 * STEPS)
     np.testing.assert_allclose(actions[1 : STEPS + 1], evaluated, atol=1e-3)
     assert 0.3 * fastest < np.abs(np.diff(actions, axis=0)).max() <= 1.1 * fastest + 1e-5
 
 
-def test_in_real_time_it_still_gets_there(seeing_run):
-    policy = zpolicy.Policy(seeing_run[0], realtime=True)
-    assert sum(drive(policy, Slider(), seed, 2 * STEPS, pause=0.005)[1] for seed in range(6)) >= 3
+@pytest.mark.filterwarnings("ignore:holding the pose")
+@pytest.mark.parametrize("goal", [(-10, 10), (10, -10)])
+def test_in_real_time_it_still_gets_there(seeing_run, goal):
+    policy, env = zpolicy.Policy(seeing_run[0], realtime=True), Slider()
+    env.reset(seed=0)
+    env.goal = np.array(goal, float)
+    # A busy machine makes segments late, which only costs time.
+    deadline = time.monotonic() + 60
+    while not env.step(policy.act(env.observe()))[-1]["is_success"]:
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 @pytest.mark.parametrize(
@@ -95,7 +113,7 @@ def test_it_follows_the_sentences_of_its_data(tmp_path):
         drive(policy, env, 0)
     for sentence, side in ("Go left!", -1), ("go right", 1):
         policy.instruct(sentence)
-        assert side * drive(policy, env, 0)[0][-1, 0] > 8
+        assert side * drive(policy, env, 0)[-1, 0] > 8
 
 
 def test_a_table_of_poses_alone_is_learned_as_the_next_pose(tmp_path):

@@ -11,9 +11,9 @@ from conftest import ARM, command, record, refusal
 from slider import Slider
 from zpolicy.gym import TaskEnv
 
-BRIEF = """skills.steps=60 skills.prior_steps=10 skills.scripted=4 skills.width=16 policy.width=16 learner.batch=4
-    train.episodes=8 eval.episodes=1 train.validation_episodes=1 train.pictures=false train.score_on_exact=false
-    learner.learning_rate=0.01"""
+BRIEF = """skills.steps=60 skills.prior_steps=10 skills.scripted=4 skills.width=16 policy.width=16
+    train.episodes=8 eval.episodes=1 train.validation_episodes=1 train.pictures=false
+    train.score_on_exact=false learner.batch=4 learner.learning_rate=0.01"""
 REACH = "baxter-reach task.horizon=60"
 PIXELS = "sawyer-lift-pixels task.horizon=30 task.image_size=24 skills.encoder_steps=5"
 PENDULUM = "gym:Pendulum-v1 task.horizon=60"
@@ -84,7 +84,11 @@ def test_each_decoder_encoder_and_memory(words, tmp_path):
     task, *settings = words.split()
     command("train", task, *BRIEF.split(), *settings, "--out", tmp_path / "run")
     of_task = dict(word.split("=") for word in settings if word.startswith("task."))
-    env = gymnasium.make(task[4:]) if task.startswith("gym:") else TaskEnv(task, settings={key: int(value) for key, value in of_task.items()})
+    env = (
+        gymnasium.make(task[4:])
+        if task.startswith("gym:")
+        else TaskEnv(task, settings={key: int(value) for key, value in of_task.items()})
+    )
     assert compare(tmp_path / "run", env) >= 8
 
 
@@ -110,7 +114,10 @@ def test_a_data_sets_policy_has_its_sentence_too(tmp_path):
 
 def test_a_backbone_and_its_guard_on_good_and_bad_observations(seeing_run):
     ours, theirs, env = zpolicy.Policy(seeing_run[0]), Exported(seeing_run[0]), Slider()
-    assert json.loads(theirs.session.get_modelmeta().custom_metadata_map["action"]) == ["actions.0", "actions.1"]
+    assert json.loads(theirs.session.get_modelmeta().custom_metadata_map["action"]) == [
+        "actions.0",
+        "actions.1",
+    ]
     observation = first = env.reset(seed=0)[0]
     holds = 0
     with pytest.warns(RuntimeWarning):

@@ -17,8 +17,16 @@ REAL = "gym:slider:RealSlider"
 
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
-    data = record(tmp_path_factory.mktemp("real") / "slides.hdf5", 10, "task.arguments=camera=false", "task.rate_hz=50")
-    return f"skills.demos={data}", "skills.steps=100", "skills.width=16", "skills.length=10", "task.end_on_success=false"
+    data = record(
+        tmp_path_factory.mktemp("real") / "slides.hdf5", 10, "task.arguments=camera=false", "task.rate_hz=50"
+    )
+    return (
+        f"skills.demos={data}",
+        "skills.steps=100",
+        "skills.width=16",
+        "skills.length=10",
+        "task.end_on_success=false",
+    )
 
 
 @pytest.fixture
@@ -26,7 +34,9 @@ def log(tmp_path, monkeypatch):
     path = tmp_path / "log.jsonl"
     path.touch()
     monkeypatch.setenv("SLIDER_LOG", str(path))
-    return lambda *kinds: [event for event in map(json.loads, path.read_text().splitlines()) if event[0] in kinds]
+    return lambda *kinds: [
+        event for event in map(json.loads, path.read_text().splitlines()) if event[0] in kinds
+    ]
 
 
 def wait_until(holds):
@@ -39,13 +49,21 @@ def wait_until(holds):
 def test_it_is_opened_once_keeps_its_rate_and_runs_just_what_was_asked(settings, log, tmp_path):
     run = tmp_path / "run"
     summary = command("train", REAL, *settings, "train.episodes=3", "--out", run)
-    assert [event[0] for event in log("open", "reset", "close")] == ["open", "reset", "reset", "reset", "close"]
+    assert [event[0] for event in log("open", "reset", "close")] == [
+        "open",
+        "reset",
+        "reset",
+        "reset",
+        "close",
+    ]
     assert len(log("step")) == summary["env_steps"] and summary["latest_episodes"] == 3
     assert np.diff([event[1] for event in log("step")[:10]]).sum() > 8 * 0.02
 
     assert command("train", "--resume", run, "train.episodes=4")["episodes"] == len(log("reset")) == 4
     assert command("eval", run, "--episodes", 2)["episodes"] == 2 and len(log("reset")) == 6
-    assert command("train", REAL, *settings, "train.episodes=0", "--out", tmp_path / "clone")["env_steps"] == 0
+    assert (
+        command("train", REAL, *settings, "train.episodes=0", "--out", tmp_path / "clone")["env_steps"] == 0
+    )
     assert "with --episodes" in refusal("eval", run)
     assert "cannot be filmed" in refusal("replay", run, "--out", tmp_path / "film.gif")
     assert "say how long" in refusal("train", REAL, *settings, "--out", tmp_path / "no")
@@ -54,7 +72,9 @@ def test_it_is_opened_once_keeps_its_rate_and_runs_just_what_was_asked(settings,
 
 
 def test_the_policy_goes_on_from_a_persons_correction_which_is_what_is_replayed(settings, log, tmp_path):
-    command("train", REAL, *settings, "task.arguments=pushed=true", "train.episodes=1", "--out", tmp_path / "run")
+    command(
+        "train", REAL, *settings, "task.arguments=pushed=true", "train.episodes=1", "--out", tmp_path / "run"
+    )
     asked = np.array([event[2] for event in log("step")])
     assert abs(asked[0, 0]) < 5 and abs(asked[5, 0] - 9) < 2
     stored = max((tmp_path / "run/checkpoints").iterdir()).read_bytes()
@@ -65,7 +85,9 @@ def test_a_person_starts_and_judges_episodes_by_key_and_ctrl_c_halts_the_robot(s
     words = "train", REAL, *settings, "task.arguments=judged=false", "train.episodes=5", "--out"
     assert "no person can" in refusal(*words, tmp_path / "alone")
     keys, terminal = pty.openpty()
-    with subprocess.Popen(words_of(*words, tmp_path / "run"), stdin=terminal, stderr=subprocess.PIPE, text=True, cwd=HERE) as program:
+    with subprocess.Popen(
+        words_of(*words, tmp_path / "run"), stdin=terminal, stderr=subprocess.PIPE, text=True, cwd=HERE
+    ) as program:
         for verdict in b"\n", b"f\n", None:
             assert any("press Enter" in line for line in program.stderr)
             steps = len(log("step"))

@@ -79,7 +79,7 @@ def test_a_policy_takes_pictures(tmp_path):
     )
     assert score["return"] == pytest.approx(summary["return"], abs=2e-3)
     with pytest.raises(zpolicy.Error, match="picture view is missing"):
-        policy.act(env.observation)
+        policy.act(env.observation, env.pose)
 
 
 def test_a_policy_is_told_what_to_do(tmp_path):

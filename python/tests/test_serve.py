@@ -15,19 +15,28 @@ from websockets.sync.client import connect
 
 @pytest.fixture(scope="module")
 def server(seeing_run):
-    with subprocess.Popen(words_of("serve", seeing_run[0], "--port", 0, "--json"), stdout=subprocess.PIPE) as program:
+    with subprocess.Popen(
+        words_of("serve", seeing_run[0], "--port", 0, "--json"), stdout=subprocess.PIPE
+    ) as program:
         yield json.loads(program.stdout.readline())
         program.kill()
 
 
 def link(server, key=None):
     headers = {"Authorization": f"Api-Key {key or server['api_key']}"}
-    return connect(f"ws://127.0.0.1:{server['port']}", additional_headers=headers, compression=None, proxy=None)
+    return connect(
+        f"ws://127.0.0.1:{server['port']}", additional_headers=headers, compression=None, proxy=None
+    )
 
 
 def ask(socket, request):
     def packed(array):
-        return {b"__ndarray__": True, b"data": array.tobytes(), b"dtype": array.dtype.str, b"shape": array.shape}
+        return {
+            b"__ndarray__": True,
+            b"data": array.tobytes(),
+            b"dtype": array.dtype.str,
+            b"shape": array.shape,
+        }
 
     socket.send(msgpack.packb(request, default=packed))
     answer = socket.recv()
@@ -42,8 +51,15 @@ def test_its_chunks_are_the_policys_actions_however_the_request_names_its_parts(
     assert server["host"] == "127.0.0.1"
     spellings = [
         lambda seen: seen,
-        lambda seen: {"observation/state": seen["state"].astype(float), "observation/front_image": seen["front"]},
-        lambda seen: {"state": seen["state"].tolist(), "images": {"front": seen["front"].transpose(2, 0, 1)}, "prompt": "go"},
+        lambda seen: {
+            "observation/state": seen["state"].astype(float),
+            "observation/front_image": seen["front"],
+        },
+        lambda seen: {
+            "state": seen["state"].tolist(),
+            "images": {"front": seen["front"].transpose(2, 0, 1)},
+            "prompt": "go",
+        },
     ]
     policy, env = zpolicy.Policy(seeing_run[0]), Slider()
     with link(server) as socket:
@@ -58,7 +74,11 @@ def test_its_chunks_are_the_policys_actions_however_the_request_names_its_parts(
                     np.testing.assert_array_equal(action, policy.act(observation))
                     observation, *_ = env.step(action)
         held = ask(socket, {"state": observation["state"]})
-        assert "front is missing" in held["held"] and (held["actions"] == action).all() and len(held["actions"]) == 6
+        assert (
+            "front is missing" in held["held"]
+            and (held["actions"] == action).all()
+            and len(held["actions"]) == 6
+        )
 
 
 def test_a_bad_request_is_explained_and_the_server_goes_on(server):
@@ -67,7 +87,9 @@ def test_a_bad_request_is_explained_and_the_server_goes_on(server):
         socket.recv()
         assert "has 3 numbers" in ask(socket, observation | {"state": [1, 2, 3]})
         assert "uint8" in ask(socket, observation | {"front": observation["front"] / 255})
-        assert "The request has joints, front" in ask(socket, {"joints": [0, 0], "front": observation["front"]})
+        assert "The request has joints, front" in ask(
+            socket, {"joints": [0, 0], "front": observation["front"]}
+        )
         assert "no dictionary" in ask(socket, [1])
         for bytes_ in b"\x81", b"\x91" * 100_000:
             socket.send(bytes_)

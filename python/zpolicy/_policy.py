@@ -34,7 +34,12 @@ class Policy:
     """Why the latest action holds the pose, if it does."""
 
     def __init__(
-        self, path: PathLike, settings: Settings | None = None, *, endless: bool = False, realtime: bool = False
+        self,
+        path: PathLike,
+        settings: Settings | None = None,
+        *,
+        endless: bool = False,
+        realtime: bool = False,
     ) -> None:
         """An `endless` policy goes on past its horizon, as that of a data set alone always does.
 

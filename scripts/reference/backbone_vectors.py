@@ -1,4 +1,4 @@
-"""Prints torchvision's numbers for the test in skills/src/vision/backbone.rs, whose weights follow a formula."""
+"""Prints torchvision's numbers for the test in skills/src/vision/backbone.rs."""
 
 import torch
 import torchvision

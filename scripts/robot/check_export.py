@@ -1,4 +1,4 @@
-"""Compares a run's ONNX file with `zpolicy.Policy` over whole episodes of the robot, and times a segment of each.
+"""Compares a run's ONNX file with `zpolicy.Policy` over whole episodes, and times a segment of each.
 
 Set RAYON_NUM_THREADS=1 for one core. Both get every picture doubled to 640 by 480.
 """
