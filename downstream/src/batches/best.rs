@@ -1,5 +1,7 @@
 //! The skills that are worth imitating, and the segments that ran in them.
 
+use std::ops::Range;
+
 use itertools::Itertools;
 use zpolicy_kernels::Stream;
 
@@ -12,11 +14,11 @@ const BEST_SHARE: f32 = 0.25;
 const KEPT_SHARE: f32 = 0.6;
 const FEW: usize = 20;
 
-/// Numbers an episode of a store, and counts the skills at its start that are worth imitating.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Numbers an episode of a store, and a stretch of its skills that is worth imitating.
+#[derive(Clone, Debug, PartialEq)]
 pub struct Lead {
     pub episode: usize,
-    pub skills: usize,
+    pub skills: Range<usize>,
 }
 
 impl StoredEpisode {
@@ -27,10 +29,20 @@ impl StoredEpisode {
         let outcomes = (0..self.skills).map(|skill| self.outcome(skill));
         let rewards = outcomes.take_while(|own| own.steps == self.outcome(0).steps).map(|own| own.reward);
         match rewards.clone().position_max_by(f32::total_cmp) {
+            // What came before a correction called for it, and what came after may owe all to it.
+            _ if self.corrections().next().is_some() => 0,
             _ if self.is_success => self.skills,
             Some(last) if !rewards.clone().all_equal() => last + 1,
             _ => 0,
         }
+    }
+
+    /// Lists the stretches of skills in which a person took over.
+    fn corrections(&self) -> impl Iterator<Item = Range<usize>> {
+        let taken = (0..self.skills).filter(|&skill| self.outcome(skill).was_overridden);
+        taken
+            .map(|skill| skill..skill + 1)
+            .coalesce(|a, b| if a.end == b.start { Ok(a.start..b.end) } else { Err((a, b)) })
     }
 
     /// Lists `length` poses from the start of a skill, as [length × columns]. Past the end, the last pose holds.
@@ -43,11 +55,12 @@ impl StoredEpisode {
 
 impl Store {
     fn leads(&self) -> impl Iterator<Item = Lead> {
-        let lead = |(episode, own): (_, &StoredEpisode)| Lead { episode, skills: own.leading_skills() };
-        self.episodes().enumerate().map(lead).filter(|lead| lead.skills > 0)
+        let lead = |(episode, own): (_, &StoredEpisode)| Lead { episode, skills: 0..own.leading_skills() };
+        self.episodes().enumerate().map(lead).filter(|lead| !lead.skills.is_empty())
     }
 
-    /// Lists the policy's best episodes: its successes before any others, and then by their returns.
+    /// Lists the policy's best episodes: its successes before any others, and then by their returns. Every correction follows,
+    /// as in HG-DAgger (Kelly et al. 2019).
     pub fn best(&self, discount: Discount) -> Vec<Lead> {
         let rank = |lead: &Lead| {
             let own = self.episode(lead.episode);
@@ -60,14 +73,17 @@ impl Store {
             ranked.enumerate().take_while(|&(place, ((is_success, _), _))| is_success || place < wanted);
         let mut kept = kept.map(|(_, (_, lead))| lead).collect_vec();
         kept.truncate(FEW.max((KEPT_SHARE * kept.len() as f32) as usize));
+        for (episode, own) in self.episodes().enumerate() {
+            kept.extend(own.corrections().map(|skills| Lead { episode, skills }));
+        }
         kept
     }
 
     /// Draws `count` skills of these leads, if there are any. Each episode is as likely, so a slow one does not weigh more.
     pub fn draw(&self, leads: &[Lead], count: usize, stream: &mut Stream) -> Vec<(&StoredEpisode, usize)> {
         let skill = |_| {
-            let lead = leads[stream.below(leads.len())];
-            (self.episode(lead.episode), stream.below(lead.skills))
+            let lead = &leads[stream.below(leads.len())];
+            (self.episode(lead.episode), lead.skills.start + stream.below(lead.skills.len()))
         };
         (0..if leads.is_empty() { 0 } else { count }).map(skill).collect()
     }
@@ -76,7 +92,7 @@ impl Store {
     /// or judge by a rule that people seldom meet.
     pub fn worth_imitating(&self) -> Vec<Lead> {
         let leads = self.leads().collect_vec();
-        let whole = |(episode, own): (_, &StoredEpisode)| Lead { episode, skills: own.skills };
+        let whole = |(episode, own): (_, &StoredEpisode)| Lead { episode, skills: 0..own.skills };
         if 10 * leads.len() >= self.episodes().count() {
             leads
         } else {
@@ -92,7 +108,7 @@ mod tests {
     use crate::episode::tests::with_rewards;
 
     fn pairs(leads: Vec<Lead>) -> Vec<(usize, usize)> {
-        leads.iter().map(|lead| (lead.episode, lead.skills)).collect()
+        leads.iter().map(|lead| (lead.episode, lead.skills.end)).collect()
     }
 
     #[test]
@@ -112,6 +128,17 @@ mod tests {
         let store = Store::from_iter(&vec![with_rewards(&[-1.0; 3]); 2]);
         assert_eq!(pairs(store.worth_imitating()), [(0, 3), (1, 3)]);
         assert_eq!(store.best(Discount::NONE), []);
+    }
+
+    #[test]
+    fn of_an_episode_in_which_a_person_took_over_only_that_is_imitated_however_it_ended() {
+        for success in [false, true] {
+            let mut episode = Episode { success, ..with_rewards(&[0.0; 6]) };
+            [1, 2, 4].into_iter().for_each(|skill| episode.segments[skill].choice.was_overridden = true);
+            let store = Store::from_iter([&episode]);
+            let drawn = store.draw(&store.best(Discount::NONE), 100, &mut Stream::new(0, "draws", 0));
+            assert_eq!(drawn.iter().map(|row| row.1).sorted().dedup().collect_vec(), [1, 2, 4]);
+        }
     }
 
     #[test]

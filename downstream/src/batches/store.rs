@@ -36,7 +36,7 @@ pub struct StoredEpisode {
     pub z: Rows<f32>,
     labels: Rows<f32>,
     pub segments: Rows<f32>,
-    /// A row is a skill's steps, its reward, and the part of that which is a bonus.
+    /// A row is a skill's steps, its reward, the part of that which is a bonus, and 1 if a person took over.
     outcomes: Rows<f32>,
 }
 
@@ -61,13 +61,16 @@ pub struct Outcome {
     pub steps: usize,
     pub reward: f32,
     pub bonus: f32,
+    pub was_overridden: bool,
 }
 
 impl Store {
     pub fn add(&mut self, episode: &Episode) {
         let seen = Vec::from_iter(episode.observations().chain([&episode.last]));
         let skills = &episode.segments;
-        let outcomes = skills.iter().flat_map(|skill| [skill.steps as f32, skill.reward, skill.bonus]);
+        let outcomes = skills.iter().flat_map(|skill| {
+            [skill.steps as f32, skill.reward, skill.bonus, skill.choice.was_overridden.into()]
+        });
         self.episodes.push_back(StoredEpisode {
             first_skill: self.added,
             skills: skills.len(),
@@ -84,7 +87,7 @@ impl Store {
             segments: Rows::of(skills, |skill| &skill.choice.segment),
             z: Rows::of(skills, |skill| &skill.choice.z),
             labels: Rows::of(skills, |skill| &skill.choice.label),
-            outcomes: Rows { width: 3, values: outcomes.collect() },
+            outcomes: Rows { width: 4, values: outcomes.collect() },
         });
         self.added += skills.len();
     }
@@ -229,8 +232,10 @@ fn rows<T: WithDType>(state: &State, name: &str, count: usize) -> Result<Vec<Vec
 }
 
 fn transition(observation: Observation, choice: Choice, outcome: &[f32]) -> Transition {
-    // Earlier formats have no bonus.
-    let [steps, reward, bonus] = std::array::from_fn(|column| outcome.get(column).copied().unwrap_or(0.0));
+    // Earlier formats have fewer columns.
+    let [steps, reward, bonus, overridden] =
+        std::array::from_fn(|column| outcome.get(column).copied().unwrap_or(0.0));
+    let choice = Choice { was_overridden: overridden == 1.0, ..choice };
     Transition { observation, choice, steps: steps as usize, reward, bonus, ..Transition::default() }
 }
 
@@ -255,7 +260,7 @@ impl StoredEpisode {
 
     pub fn outcome(&self, skill: usize) -> Outcome {
         let row = self.outcomes.row(skill);
-        Outcome { steps: row[0] as usize, reward: row[1], bonus: row[2] }
+        Outcome { steps: row[0] as usize, reward: row[1], bonus: row[2], was_overridden: row[3] == 1.0 }
     }
 
     /// Copies it out, for a learner that reads whole sequences.
@@ -316,6 +321,7 @@ mod tests {
             for segment in &mut episode.segments {
                 segment.observation = observation();
                 segment.choice = Choice { z: vec![segment.reward], label: vec![1.0], ..Choice::default() };
+                segment.choice.was_overridden = segment.reward > 0.0;
                 segment.undiscounted_reward = 0.0;
             }
             episode.last = observation();

@@ -36,6 +36,8 @@ pub struct Choice {
     pub tail: Vec<f32>,
     /// Why the pose was held in place of this skill, if it was.
     pub held: Option<String>,
+    /// Whether a person acted in its place, in any of its steps.
+    pub was_overridden: bool,
     /// The log-probability of z under the weights that chose it.
     pub log_probability: f32,
     /// Whether to end the episode once this skill has run.

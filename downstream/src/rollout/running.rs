@@ -97,6 +97,7 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
         let reward = self.env.step(&self.action, self.controller.is_finished())?;
         self.rewards.push(reward);
         if self.env.environment.is_overridden() {
+            self.choice.was_overridden = true;
             self.controller.overridden_by(&self.env.environment.pose())?;
         }
         // A residual policy, if there is one, learns from single steps.

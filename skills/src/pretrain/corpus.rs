@@ -9,7 +9,7 @@ use zpolicy_kernels::{Stream, sha256_of_parts};
 
 use crate::demos::{Column, Demonstration, Demonstrations};
 use crate::model::Poses;
-use crate::{SkillsConfig, Source};
+use crate::{Condition, SkillsConfig, Source};
 
 /// With fewer episodes than this, a source holds out a stretch of each and not whole episodes.
 const MANY_EPISODES: usize = 10;
@@ -29,6 +29,8 @@ pub struct Corpus<'a> {
     pub training: Vec<Range<usize>>,
     /// The first row of each whole segment in those.
     pub starts: Vec<usize>,
+    /// The shorter segments that begin in an episode's last rows, if they are learned too. Each holds its last pose.
+    pub endings: Vec<Range<usize>>,
     /// The other stretches, source by source.
     pub held_out: Vec<Vec<Range<usize>>>,
     pub sources: Vec<Source>,
@@ -116,6 +118,14 @@ impl<'a> Corpus<'a> {
             "no demonstration has {length} rows in a stretch. Lower skills.length or skills.held_out"
         );
 
+        // Data may stop at the moment of success. A policy must still know what to do in the steps before it.
+        let is_end = |row: usize| row == poses.nrows() || episodes.find(row).2 == 0;
+        let endings = training
+            .iter()
+            .filter(|rows| config.condition == Some(Condition::Senses) && is_end(rows.end))
+            .flat_map(|rows| (rows.end + 1 - length..rows.end).map(|start| start..rows.end))
+            .collect();
+
         // Rows from the middle of the training segments, so that nothing held out leaks in.
         // One column at a time, since a large data set has no room for a second copy.
         let has_targets = sources.iter().any(|source| source.columns.contains(&columns[0].measured()));
@@ -143,6 +153,7 @@ impl<'a> Corpus<'a> {
             scale,
             training,
             starts,
+            endings,
             held_out,
             sources: described,
             too_short,

@@ -74,7 +74,9 @@ impl<'a> Spans<'a> {
             if index < found {
                 return self.pool[stream.below(self.pool.len())].clone();
             }
-            let start = self.corpus.starts[stream.below(self.corpus.starts.len())];
+            let Corpus { starts, endings, .. } = self.corpus;
+            let drawn = stream.below(starts.len() + endings.len());
+            let Some(&start) = starts.get(drawn) else { return endings[drawn - starts.len()].clone() };
             let Some(shortest) = min_length else { return start..start + length };
             let rows = shortest + stream.below(length - shortest + 1);
             let start = start + stream.below(2) * (length - rows);
