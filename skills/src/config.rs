@@ -115,7 +115,8 @@ pub struct SkillsConfig {
     #[schemars(extend("fixed" = true))]
     pub learn: Option<Learn>,
     /// What the decoder reads beside z: the robot's `pose`, that and the whole `observation`, or those and
-    /// their last change as `history`. `senses` is the observation alone, and a target then starts from the joint that follows it. `auto` is `history` for `flow`. It is the pose for commands, `dmp`,
+    /// their last change as `history`. `senses` is the observation alone, and a target then starts from the joint
+    /// that follows it. `auto` is `history` for `flow`. It is the pose for commands, `dmp`,
     /// `closed-loop`, `vq` and skills of variable length, and otherwise nothing.
     #[schemars(extend("fixed" = true))]
     pub condition: Option<Condition>,
