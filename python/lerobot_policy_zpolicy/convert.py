@@ -8,6 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from lerobot.datasets.io_utils import load_tasks
+
 from .keys import STATE
 from .recording import Recording
 from .writing import Labels, write
@@ -31,8 +33,9 @@ def _named_like(other: Path, labels: Labels) -> Labels:
 
     def names(key: str, own: list[str]) -> list[str]:
         found = info["features"].get(key, {}).get("names") or []
-        # Older data sets list them under "motors".
-        flat = [name for group in found.values() for name in group] if isinstance(found, dict) else found
+        # Older data sets list them under "motors", or in a list of lists.
+        groups = found.values() if isinstance(found, dict) else found
+        flat = [name for group in groups for name in (group if isinstance(group, list) else [group])]
         if len(flat) != len(own):
             raise ValueError(
                 f"--like {other} names {len(flat)} numbers of {key}, and the recording has {len(own)}. "
@@ -45,6 +48,12 @@ def _named_like(other: Path, labels: Labels) -> Labels:
         action_names=names("action", labels.action_names),
         robot_type=info.get("robot_type"),
     )
+
+
+def _only_sentence(other: Path) -> str | None:
+    """LeRobot 3 keeps its sentences in this file. Earlier data sets are converted before it opens them."""
+    sentences = load_tasks(other).index if (other / "meta" / "tasks.parquet").is_file() else []
+    return str(sentences[0]) if len(sentences) == 1 else None
 
 
 def convert(
@@ -63,7 +72,7 @@ def convert(
         sentence=task or recording.task,
     )
     if like:
-        labels = _named_like(like, labels)
+        labels = _named_like(like, labels)._replace(sentence=task or _only_sentence(like) or recording.task)
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{out.name}.", dir=out.parent) as scratch:
         draft = Path(scratch) / "draft"
@@ -80,7 +89,7 @@ def main() -> None:
     )
     parser.add_argument("out", type=Path, help="a new or empty folder")
     parser.add_argument(
-        "--like", type=Path, metavar="DATA", help="take this data set's joint names and robot"
+        "--like", type=Path, metavar="DATA", help="take this data set's joint names, robot and only sentence"
     )
     parser.add_argument("--task", help="the sentence of episodes that have none [default: the task's name]")
     parser.add_argument("--fps", type=int, help="label the steps with this rate [default: the recording's]")

@@ -60,10 +60,11 @@ class RealSlider(Slider):
     metadata = {"real": True}
     control_hz = 50
 
-    def __init__(self, judged=True, pushed=False):
+    def __init__(self, judged=True, pushed=False, flaky=False):
         super().__init__(camera=False)
         self.judged = judged
         self.pushed = pushed
+        self.flaky = flaky
         self.note("open")
 
     def note(self, kind, *values):
@@ -78,6 +79,8 @@ class RealSlider(Slider):
         self.note("step", action.tolist())
         taken = np.array([9.0, 0.0]) if self.pushed and self.steps < 5 else None
         *outcome, info = super().step(action if taken is None else taken)
+        if self.flaky and 2 <= self.steps < 12:
+            outcome[0]["state"][1] = np.nan
         return *outcome, (info if self.judged else {}) | {"intervene_action": taken}
 
     def close(self):

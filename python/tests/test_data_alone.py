@@ -1,5 +1,6 @@
 """From a data set to a policy that keeps a robot within what was shown."""
 
+import re
 import time
 
 import h5py
@@ -82,6 +83,7 @@ def test_in_real_time_it_still_gets_there(seeing_run, goal):
         (lambda seen, _: {"state": seen["state"]}, "picture front is missing"),
         (lambda seen, _: seen | {"state": np.array([0, np.nan])}, "state.1 is missing"),
         (lambda seen, _: seen | {"state": seen["state"] + 500}, "far outside"),
+        (lambda seen, _: seen | {"state": np.array([25, -25])}, "jumped|exactly as before"),
         (lambda seen, _: seen | {"front": np.zeros_like(seen["front"])}, "is blank"),
         (lambda seen, old: seen | {"front": old["front"]}, "is stale"),
     ],
@@ -96,13 +98,36 @@ def test_a_bad_observation_holds_the_pose_says_why_and_is_recovered_from(seeing_
     with pytest.warns(RuntimeWarning, match=reason):
         for _ in range(2 * policy.chunk):
             np.testing.assert_array_equal(policy.act(spoil(observation, first)), last)
-    assert reason in policy.held
+    assert re.search(reason, policy.held)
     assert (policy.act(observation) != last).any() and policy.held is None
 
 
-def test_with_nothing_to_hold_a_missing_observation_is_an_error(seeing_run):
+def test_with_nothing_to_hold_a_missing_or_unfamiliar_observation_is_an_error(seeing_run):
+    policy = zpolicy.Policy(seeing_run[0])
+    observation, _ = Slider().reset(seed=0)
     with pytest.raises(zpolicy.Error, match="picture front is missing"):
-        zpolicy.Policy(seeing_run[0]).act({"state": [0, 0]})
+        policy.act({"state": [0, 0]})
+    with pytest.raises(zpolicy.Error, match="is 4000, far outside"):
+        policy.act(observation | {"state": [4000, 0]})
+    np.testing.assert_allclose(policy.act(observation), observation["state"], atol=4)
+
+
+def test_a_policy_that_is_no_better_than_holding_still_and_a_word_that_ignores_nothing_are_told_of(
+    seeing_run, tmp_path
+):
+    data = seeing_run[0].with_name("slides.hdf5")
+    command(
+        "train",
+        data,
+        "skills.encoder=none",
+        "skills.steps=1",
+        "demos.ignore=efort*,dones",
+        "--out",
+        tmp_path / "run",
+    )
+    said = (tmp_path / "run/log.txt").read_text()
+    assert "no better than repeating" in said and "`efort*` in demos.ignore matches nothing" in said
+    assert "`dones`" not in said and "no better" not in (seeing_run[0] / "log.txt").read_text()
 
 
 def test_it_follows_the_sentences_of_its_data(tmp_path):

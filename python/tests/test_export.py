@@ -120,6 +120,7 @@ def test_a_backbone_and_its_guard_on_good_and_bad_observations(seeing_run):
     ]
     observation = first = env.reset(seed=0)[0]
     holds = 0
+    assert np.isnan(theirs.act(observation=first["state"] + 500, front=first["front"])).all()
     with pytest.warns(RuntimeWarning):
         for step in range(200):
             state, front = observation["state"], observation["front"]
@@ -133,7 +134,7 @@ def test_a_backbone_and_its_guard_on_good_and_bad_observations(seeing_run):
                 case 12 | 13:
                     front = first["front"]
                 case 20:
-                    observation = first = env.reset(seed=step)[0]
+                    state = -20 * np.sign(state)
                 case 24 | 25:
                     state = first["state"]
             action = ours.act({"state": state, "front": front})

@@ -81,6 +81,22 @@ def test_the_policy_goes_on_from_a_persons_correction_which_is_what_is_replayed(
     assert np.tile(np.float32([9, 0]), 5).tobytes() in stored
 
 
+def test_it_holds_its_pose_while_a_reading_is_missing(settings, log, tmp_path):
+    command(
+        "train", REAL, *settings, "task.arguments=flaky=true", "train.episodes=1", "--out", tmp_path / "run"
+    )
+    asked = [event[2] for event in log("step")]
+    assert len(asked) == STEPS and asked[0] != asked[1] != asked[-1] and asked[1:12] == [asked[1]] * 11
+    assert "held, since state.1 is NaN" in (tmp_path / "run/log.txt").read_text()
+
+
+def test_it_goes_on_from_the_skills_of_the_data_alone(settings, log, tmp_path):
+    command("train", settings[0].partition("=")[2], *settings[1:4], "--out", tmp_path / "alone")
+    skills = f"skills.file={tmp_path}/alone/skills.safetensors"
+    command("train", REAL, settings[0], skills, "train.episodes=2", "--out", tmp_path / "run")
+    assert "holds 10 demonstrations" in (tmp_path / "run/log.txt").read_text()
+
+
 def test_a_person_starts_and_judges_episodes_by_key_and_ctrl_c_halts_the_robot(settings, log, tmp_path):
     words = "train", REAL, *settings, "task.arguments=judged=false", "train.episodes=5", "--out"
     assert "no person can" in refusal(*words, tmp_path / "alone")

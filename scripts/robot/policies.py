@@ -1,4 +1,7 @@
-"""The policies that `score.py` scores. Each maps a frame to the actions to execute before it looks again."""
+"""The policies that `score.py` scores.
+
+Each maps a frame, and whether it is an episode's first, to the actions to execute before it looks again.
+"""
 
 import os
 from collections.abc import Callable
@@ -13,7 +16,7 @@ from lerobot_robot_so101_sim.episode import SENTENCE
 from lerobot_robot_so101_sim.joints import Array
 from openpi_client.websocket_client_policy import WebsocketClientPolicy
 
-Policy = Callable[[dict[str, Array]], Array]
+Policy = Callable[[dict[str, Array], bool], Array]
 
 LOOPBACK = "127.0.0.1"
 
@@ -22,7 +25,11 @@ def served_policy(port: int, api_key: str | None) -> Policy:
     # The client would otherwise send even the loopback's traffic to a proxy that the environment names.
     os.environ["no_proxy"] = LOOPBACK
     client = WebsocketClientPolicy(LOOPBACK, port, api_key)
-    return lambda frame: numpy.asarray(client.infer({**frame, "prompt": SENTENCE})["actions"])
+
+    def chunk(frame: dict[str, Array], is_first: bool) -> Array:
+        return numpy.asarray(client.infer({**frame, "prompt": SENTENCE, "reset": is_first})["actions"])
+
+    return chunk
 
 
 def act_policy(folder: Path) -> Policy:
@@ -30,7 +37,7 @@ def act_policy(folder: Path) -> Policy:
     before, after = make_pre_post_processors(policy.config, pretrained_path=folder)
     device = torch.device(policy.config.device)
 
-    def chunk(frame: dict[str, Array]) -> Array:
+    def chunk(frame: dict[str, Array], _: bool) -> Array:
         """Returns what `select_action` would put in its empty queue."""
         batch = before(prepare_observation_for_inference(dict(frame), device, SENTENCE))
         return after(policy.predict_action_chunk(batch)[0, : policy.config.n_action_steps]).numpy()

@@ -16,10 +16,10 @@ BLANK_PICTURES = dict.fromkeys(CAMERAS, numpy.full(PICTURE_SHAPE, 128, numpy.uin
 
 def play(robot: SO101Sim, policy: Policy, is_blank: bool) -> Array:
     """Returns the commands, as [steps, joints], up to the first success or the time limit."""
-    commands = []
+    commands: list[Array] = []
     while True:
         observation = robot.read_joints() | BLANK_PICTURES if is_blank else robot.get_observation()
-        chunk = policy(as_frame(observation))
+        chunk = policy(as_frame(observation), not commands)
         if chunk.shape[1:] != (len(KEYS),) or not len(chunk):
             raise ValueError(
                 f"the actions have the shape {chunk.shape}. Give one or more rows of {len(KEYS)}"

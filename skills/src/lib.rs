@@ -18,7 +18,7 @@ pub mod vision;
 
 pub use config::{ActionRule, Condition, FrozenEncoder, Learn, SkillsConfig, Space};
 pub use control::{
-    BLANK_LEVELS, Envelope, Extent, FiniteDifferences, Follower, Input, KnownSteps, Link, MOVED_LEADS,
+    BLANK_LEVELS, Envelope, Extent, FiniteDifferences, Follower, Input, JUMP_LEADS, KnownSteps, Link,
     MOVED_SHARE, Motion, Picture, Player, Tracker, Watch,
 };
 pub use decoders::{DECODERS, find_decoder};

@@ -12,12 +12,14 @@ pub const FIGURE: &str = "actions.png";
 /// The figure shows this many actions at most: those that move the most.
 const SHOWN_ACTIONS: usize = 12;
 const COLUMNS: usize = 3;
+/// The curve's axis goes on past the last step, or the mark of the last weights would lie on its border.
+const ROOM: f64 = 1.03;
 const RECORDED: MarkStyle = MarkStyle::Backdrop(0);
 const FORETOLD: MarkStyle = MarkStyle::Series(1);
 
 pub fn in_words(forecast: &Forecast, seconds: f64) -> String {
     format!(
-        "{:.4}, and {:.4} by repeating the last action: root mean squares in the data's units, over {seconds:.1} s ahead in {}",
+        "off by {:.4}, and {:.4} by repeating the last action: root mean squares in the data's units, over {seconds:.1} s ahead in {}",
         forecast.error,
         forecast.hold_error,
         counted(forecast.episodes, "held-out episode")
@@ -41,12 +43,11 @@ pub fn draw(skills: &Skills, forecast: &Forecast, path: &Path) -> Result<()> {
         )
     };
     let plot = |column: usize| {
-        let [error, hold] = forecast.by_column[column];
         let segments = starts.iter().zip(foretold.chunks(length * width));
         let segments = segments.map(|(&start, segment)| (line(segment, column, start), FORETOLD));
         Plot {
             title: description.recorded_name(&description.columns[column].name).to_owned(),
-            x_label: format!("Seconds. Error {error:.3}, repeating {hold:.3}"),
+            x_label: "Seconds".into(),
             marks: [(line(&stretch.poses, column, 0), RECORDED)].into_iter().chain(segments).collect(),
             ..Plot::default()
         }
@@ -60,13 +61,13 @@ pub fn draw(skills: &Skills, forecast: &Forecast, path: &Path) -> Result<()> {
     let mut sections = vec![Section {
         heading: format!("{which} in a held-out episode, in the data's units"),
         plots: moving.take(SHOWN_ACTIONS).sorted().map(plot).collect(),
-        columns: COLUMNS,
+        columns: COLUMNS.min(width),
         legend: vec![("Recorded".into(), RECORDED), ("Predicted from each observation".into(), FORETOLD)],
     }];
     if let Some((kept, last)) = forecast.kept_step.zip(forecast.checks.last()) {
         let marks = vec![
             (
-                Mark::Line(vec![(0.0, forecast.hold_error), (last[0], forecast.hold_error)]),
+                Mark::Line(vec![(0.0, forecast.hold_error), (ROOM * last[0], forecast.hold_error)]),
                 MarkStyle::Series(2),
             ),
             (Mark::Line(forecast.checks.iter().map(|&[step, error]| (step, error)).collect()), FORETOLD),

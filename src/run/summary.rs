@@ -57,7 +57,7 @@ impl Summary {
         let Self { episodes, env_steps, offline_steps, seconds, folder, .. } = self;
         let folder = folder.display().to_string();
         let (Some(return_before), Some(mean_return)) = (self.return_before, self.mean_return) else {
-            let error = self.forecast.iter().map(|words| format!("error    {words}\n"));
+            let error = self.forecast.iter().map(|words| format!("actions  {words}\n"));
             let kept = self.kept_step.map(|step| format!("kept     the weights of gradient step {step}\n"));
             let success = self.success.zip(self.latest_episodes).map(|(success, count)| {
                 format!(
@@ -67,9 +67,11 @@ impl Summary {
                 )
             });
             let lines = String::from_iter(error.chain(kept).chain(success));
-            return format!(
-                "{lines}trained  {episodes} episodes, {env_steps} steps, {seconds:.1} s\nrun      {folder}"
-            );
+            let length = match episodes {
+                0 => "on the data alone".to_owned(),
+                _ => format!("{}, {env_steps} steps", counted(*episodes as usize, "episode")),
+            };
+            return format!("{lines}trained  {length}, {seconds:.1} s\nrun      {folder}");
         };
         let number = |value: f64| format!("{value:.2}");
         let alone = |prior: Option<String>| {

@@ -308,6 +308,12 @@ impl Run {
         let folder = &self.writer.folder;
         let description = &self.trainer.hierarchy().skills.description;
         let forecast = description.forecast.as_ref().filter(|_| self.config.is_data_alone());
+        if forecast.is_some_and(|own| own.error >= own.hold_error) {
+            self.writer.log.warn(
+                "the policy foretells held-out actions no better than repeating the last one, so do not run it on a robot. \
+                 Record more episodes, or give it what the demonstrator saw",
+            );
+        }
         let segment_seconds = description.architecture.length as f64 / description.rate_hz;
         let if_scored = |score: &Score, value: f64| (score.episodes > 0).then_some(value);
         let summary = Summary {

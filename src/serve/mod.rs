@@ -18,6 +18,7 @@ use tokio::sync::Semaphore;
 use zpolicy_kernels::sha256;
 
 use crate::Policy;
+use crate::process::warn;
 use client::Client;
 
 /// Five pictures of 1920 by 1080 fit.
@@ -83,9 +84,12 @@ async fn converse(mut socket: WebSocket, shared: &Shared) -> Result<()> {
             Ok(_) => continue,
             Err(error) => {
                 let limit = MAX_REQUEST_BYTES >> 20;
-                return Ok(socket
-                    .send(Message::text(format!("{error}. A request has up to {limit} MiB")))
-                    .await?);
+                let refusal = format!("{error}. A request has up to {limit} MiB");
+                // A client that is still sending may never read the answer.
+                if refusal.contains("too long") {
+                    warn(format!("a client was refused: {refusal}"));
+                }
+                return Ok(socket.send(Message::text(refusal)).await?);
             }
         };
         let answer;

@@ -110,7 +110,7 @@ fn a_sparse_reward_pays_for_success_in_the_task_and_in_its_demonstrations() {
     );
     let unflagged = notes("rewards");
     assert!(
-        unflagged.contains("do not tell when they succeed") && unflagged.contains("is not replayed"),
+        unflagged.contains("do not tell when they succeed") && unflagged.contains("no critic learns from it"),
         "{unflagged}"
     );
 }

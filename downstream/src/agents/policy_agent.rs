@@ -59,10 +59,11 @@ impl Agent for PolicyAgent<'_> {
     fn complete_observations(&mut self, envs: &mut [SubEnv]) -> Result<()> {
         let hierarchy = self.chooser.hierarchy;
         if let Some((_, rules)) = hierarchy.playing() {
-            for (guard, SubEnv { episode, .. }) in
+            for (guard, SubEnv { episode, environment, .. }) in
                 self.guards.iter_mut().zip(&*envs).filter(|(_, env)| !env.is_done)
             {
-                guard.look(rules, &hierarchy.spec, &episode.last.vector, &episode.last.images);
+                guard.look(rules, &hierarchy.spec, &episode.last.vector, &episode.last.images)?;
+                environment.lack().into_iter().for_each(|lack| guard.hold(lack.to_owned()));
             }
         }
         hierarchy.complete_observations(envs)?;

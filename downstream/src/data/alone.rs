@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use zpolicy_files::counted;
 use zpolicy_sim::{Spec, TaskConfig, words};
 use zpolicy_skills::demos::{
     self, Adapter, Affine, Column, Demonstrations, DemosConfig, Field, Reading, Role, Wire, find_camera,
@@ -105,7 +106,11 @@ pub fn describe_data(task: &mut TaskConfig, reading: &DemosConfig, config: &Skil
     let told = (sentences.len() > 1).then(|| format!("{} sentences", sentences.len()));
     let inputs = arrays.iter().map(|(array, own)| format!("{array} ({})", own.len()));
     let inputs = inputs.chain(task.cameras.iter().cloned()).chain(told);
-    Ok(format!("the policy reads {}, and gives {} actions at {rate_hz} Hz", listed(inputs), actions.len()))
+    Ok(format!(
+        "the policy reads {}, and gives {} at {rate_hz} Hz",
+        listed(inputs),
+        counted(actions.len(), "action")
+    ))
 }
 
 /// Gives the data its task's names, in the units that it was recorded in. Where it has no actions, each is the next pose.

@@ -221,8 +221,9 @@ impl Gathered {
             let name = &source.source;
             if let Some(obstacle) = relabelling::obstacle(task, source, purpose) {
                 ensure!(purpose.is_optional(), "cannot replay {name}: {obstacle}");
-                self.warnings
-                    .push(format!("{name} can pretrain skills, but is not replayed, since {obstacle}"));
+                self.warnings.push(format!(
+                    "{name} can pretrain skills, but no critic learns from it, since {obstacle}"
+                ));
                 continue;
             }
             has_any = true;

@@ -27,6 +27,11 @@ pub trait Controller: Send {
         Ok(())
     }
 
+    /// Keeps the pose for the rest of the skill, if it can.
+    fn hold(&mut self, reason: &str) -> Result<()> {
+        anyhow::bail!("{reason}. Fix that in the environment, or set skills.margin to hold the pose")
+    }
+
     /// Tells how it has gone so far, if what is performed may differ from what was decoded.
     fn played(&self) -> Option<Played<'_>> {
         None

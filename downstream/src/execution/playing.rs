@@ -90,9 +90,9 @@ pub struct Guard {
 
 impl Guard {
     /// Takes what the sensors give when a segment is due. `frame` holds the images of `spec` end to end.
-    pub fn look(&mut self, rules: &Rules, spec: &Spec, observation: &[f32], mut frame: &[u8]) {
+    pub fn look(&mut self, rules: &Rules, spec: &Spec, observation: &[f32], mut frame: &[u8]) -> Result<()> {
         self.held = None;
-        let Some(envelope) = self.player.envelope() else { return };
+        let Some(envelope) = self.player.envelope() else { return Ok(()) };
         let measured = Vec::from_iter(rules.measured.iter().map(|&column| observation[column]));
         let pictures = Vec::from_iter(spec.images.iter().filter_map(|image| {
             Some(Picture {
@@ -101,14 +101,19 @@ impl Guard {
                 pixels: frame.split_off(..image.bytes())?,
             })
         }));
-        self.held = self.watch.look(envelope, (&rules.names, &measured), &pictures, self.player.last());
-        // A wild reading must not become a target, unless nothing else tells where the arm is.
-        if self.held.is_none() || self.player.last().is_none() {
-            self.player.find_arm(&measured);
+        let reason = self.watch.look(envelope, (&rules.names, &measured), &pictures, self.player.last());
+        if self.player.last().is_none() {
+            // The first reading is the only one that becomes a target, so a wild one leaves nothing to hold.
+            envelope.check_familiar(&rules.names, &measured)?;
+            self.player.go_on_from(envelope.staying(&measured));
         }
-        if self.held.is_some() {
-            self.player.hold();
-        }
+        reason.into_iter().for_each(|reason| self.hold(reason));
+        Ok(())
+    }
+
+    pub fn hold(&mut self, reason: String) {
+        self.held = Some(reason);
+        self.player.hold();
     }
 }
 
@@ -170,7 +175,7 @@ impl<'a> Playing<'a> {
 
 impl Controller for Playing<'_> {
     fn is_finished(&self) -> bool {
-        self.steps_taken() == self.length()
+        self.steps_taken() >= self.length()
     }
 
     fn act(&mut self, _: &mut dyn Environment, action: &mut [f32]) -> Result<()> {
@@ -195,6 +200,11 @@ impl Controller for Playing<'_> {
         self.performed.truncate(self.performed.len() - taken.len());
         self.performed.extend(&taken);
         self.guard.player.go_on_from(taken);
+        Ok(())
+    }
+
+    fn hold(&mut self, reason: &str) -> Result<()> {
+        self.guard.hold(reason.to_owned());
         Ok(())
     }
 

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::trace::{Traced, cat, row};
-use zpolicy_skills::{BLANK_LEVELS, Envelope, Extent, MOVED_LEADS, MOVED_SHARE, Player};
+use zpolicy_skills::{BLANK_LEVELS, Envelope, Extent, JUMP_LEADS, MOVED_SHARE, Player};
 
 use super::memory::Memory;
 use super::{any, not, one_hot};
@@ -16,7 +16,6 @@ pub const HAS_LAST: &str = "guard has last";
 const HAS_PLAN: &str = "guard has plan";
 const HELD: &str = "guard held";
 const LAST: &str = "guard last";
-const STOOD: &str = "guard stood";
 const MEASURED: &str = "guard measured";
 /// Each camera has these: its latest picture, and what was measured when that first came.
 const PICTURE: &str = "guard picture";
@@ -51,14 +50,7 @@ impl<'a> TracedGuard<'a> {
 
     pub fn memory_sizes(&self) -> Vec<(String, usize)> {
         let measured = self.rules.measured.len();
-        let own = [
-            (HAS_LAST, 1),
-            (HAS_PLAN, 1),
-            (HELD, 1),
-            (LAST, self.rules.columns),
-            (STOOD, self.rules.columns),
-            (MEASURED, measured),
-        ];
+        let own = [(HAS_LAST, 1), (HAS_PLAN, 1), (HELD, 1), (LAST, self.rules.columns), (MEASURED, measured)];
         let mut sizes = Vec::from(own.map(|(name, size)| (name.to_owned(), size)));
         for (at, image) in self.hierarchy.spec.images.iter().enumerate().filter(|_| measured > 0) {
             sizes.extend([(format!("{PICTURE} {at}"), image.bytes()), (format!("{THEN} {at}"), measured)]);
@@ -77,21 +69,23 @@ impl<'a> TracedGuard<'a> {
         Ok(cat(&[measured, &row(envelope.staying(&vec![0.0; count]))?], 1)?.columns(places)?)
     }
 
-    /// As [`Envelope::was_moved`], for the action that keeps the arm where it is `now`.
-    fn was_moved(envelope: &Envelope, now: &Tensor, memory: &Memory) -> Result<Tensor> {
-        let [stood, last] = [&memory[STOOD], &memory[LAST]];
+    /// As [`Envelope::has_jumped`].
+    fn has_jumped(envelope: &Envelope, measured: &Tensor, memory: &Memory) -> Result<Tensor> {
+        let now = Self::staying(envelope, measured)?;
+        let stood = Self::staying(envelope, &memory[MEASURED])?;
+        let last = &memory[LAST];
         let on_its_way = now.at_least(&stood.at_most(last)?)?.at_most(&stood.at_least(last)?)?;
         let leads = now.minus(&on_its_way)?.each("Abs", Tensor::abs)?.over(&each(envelope, Extent::lead)?)?;
-        Ok(leads.sum_along(1)?.exceeds(&row([MOVED_LEADS])?)?)
+        Ok(leads.sum_along(1)?.exceeds(&row([JUMP_LEADS])?)?)
     }
 
-    /// As [`Watch::look`](zpolicy_skills::Watch::look). Flags a bad observation.
+    /// As [`Watch::look`](zpolicy_skills::Watch::look). Flags a bad observation, and an unfamiliar one.
     fn look(
         envelope: &Envelope,
         measured: &Tensor,
         images: &[Tensor],
         memory: &mut Memory,
-    ) -> Result<Tensor> {
+    ) -> Result<[Tensor; 2]> {
         let before = memory.clone();
         let mut is_wild = row([0.0])?;
         let mut faults = Vec::new();
@@ -106,6 +100,7 @@ impl<'a> TracedGuard<'a> {
                     .times(&is_frozen)?
                     .times(&memory[HAS_LAST])?,
             );
+            faults.push(Self::has_jumped(envelope, measured, memory)?.times(&memory[HAS_LAST])?);
             memory.set(MEASURED, measured.clone());
         }
         for (at, image) in images.iter().enumerate() {
@@ -124,8 +119,8 @@ impl<'a> TracedGuard<'a> {
             }
         }
         memory.merge(&before, |_| false, &is_wild)?;
-        faults.push(is_wild);
-        any(&cat(&faults, 1)?)
+        faults.push(is_wild.clone());
+        Ok([any(&cat(&faults, 1)?)?, is_wild])
     }
 
     /// Looks at the observation, and joins the plan in `next` to the old one. On a bad one, `next` forgets its skill.
@@ -133,18 +128,13 @@ impl<'a> TracedGuard<'a> {
         let length = self.length();
         let mut kept = old.clone();
         let mut is_bad = row([0.0])?;
-        let mut goes_on = old[HAS_PLAN].times(&row([length as f32])?.exceeds(&old["age"])?)?;
+        let goes_on = old[HAS_PLAN].times(&row([length as f32])?.exceeds(&old["age"])?)?;
         if let Some(envelope) = self.rules.envelope() {
             let measured = vector.columns(self.rules.measured.iter().copied())?;
-            is_bad = Self::look(envelope, &measured, images, &mut kept)?;
-            let now = Self::staying(envelope, &measured)?;
-            let is_first = not(&old[HAS_LAST])?;
-            let is_found = not(&is_bad)?.at_least(&is_first)?;
-            let starts_anew = Self::was_moved(envelope, &now, old)?.times(&is_found)?.at_least(&is_first)?;
-            kept.set(LAST, starts_anew.choosing(&now, &old[LAST])?);
-            kept.set(STOOD, is_found.choosing(&now, &old[STOOD])?);
-            kept.set(HAS_LAST, row([1.0])?);
-            goes_on = goes_on.times(&not(&starts_anew)?)?;
+            let is_wild;
+            [is_bad, is_wild] = Self::look(envelope, &measured, images, &mut kept)?;
+            kept.set(LAST, old[HAS_LAST].choosing(&old[LAST], &Self::staying(envelope, &measured)?)?);
+            kept.set(HAS_LAST, old[HAS_LAST].at_least(&not(&is_wild)?)?);
         }
 
         // Row k of this picks the old plan's pose for the new one's step k.
@@ -174,8 +164,10 @@ impl<'a> TracedGuard<'a> {
     pub fn step(&self, is_missing: &Tensor, pose: &Tensor, memory: &mut Memory) -> Result<(Tensor, Tensor)> {
         let is_whole = not(is_missing)?;
         memory.set(HAS_PLAN, memory[HAS_PLAN].times(&is_whole)?);
-        memory.set("length", memory["length"].times(&is_whole)?);
-        memory.set(HAS_LAST, memory[HAS_LAST].at_least(&is_whole)?);
+        if self.rules.envelope().is_none() {
+            memory.set(HAS_LAST, memory[HAS_LAST].at_least(&is_whole)?);
+        }
+        memory.set("length", memory["length"].times(&is_whole)?.times(&memory[HAS_LAST])?);
         let last = &memory[LAST];
         let mut planned = one_hot(&memory["age"], self.length())?
             .product(&memory["plan"].reshaped((self.length(), ()))?)?;

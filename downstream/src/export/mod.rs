@@ -130,9 +130,8 @@ fn step(hierarchy: &Hierarchy, examples: &mut Stream) -> Result<Vec<(&'static st
     if let Some(seen) = seen {
         memory.set("previous", is_missing.choosing(&seen.zeros_like()?, &seen)?);
     }
-    // An observation that is missing gives no action, unless the pose can be held.
-    let is_lost =
-        if guard.is_some() { is_missing.times(&not(&memory[guard::HAS_LAST])?)? } else { is_missing };
+    // An observation that is missing or unfamiliar gives no action, unless the pose can be held.
+    let is_lost = if guard.is_some() { not(&memory[guard::HAS_LAST])? } else { is_missing };
     Ok(vec![
         ("action", is_lost.choosing(&row([f32::NAN])?, &action)?.reshaped(((),))?),
         ("next_memory", memory.whole()?),

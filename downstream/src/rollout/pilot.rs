@@ -91,8 +91,7 @@ impl Pilot {
                 return Err(lack);
             }
             Err(lack) => {
-                self.guard.held = Some(format!("{lack:#}"));
-                self.guard.player.hold();
+                self.guard.hold(format!("{lack:#}"));
                 self.awaited = self.awaited.map(|_| Awaited::Outdated);
                 self.age = None;
                 return Ok(Some(self.guard.player.step().to_vec()));
@@ -100,7 +99,7 @@ impl Pilot {
             Ok(sense) if is_due || self.reads_history() => {
                 let now = sense()?;
                 if is_due {
-                    self.guard.look(rules, &hierarchy.spec, &now.observation, &now.frame);
+                    self.guard.look(rules, &hierarchy.spec, &now.observation, &now.frame)?;
                     self.age = Some(0);
                     self.ask(&now);
                 }

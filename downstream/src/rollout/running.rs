@@ -100,6 +100,7 @@ impl<'a, 'e> RunningSkill<'a, 'e> {
             self.choice.was_overridden = true;
             self.controller.overridden_by(&self.env.environment.pose())?;
         }
+        self.env.environment.lack().into_iter().try_for_each(|lack| self.controller.hold(lack))?;
         // A residual policy, if there is one, learns from single steps.
         self.corrections.extend(self.controller.take_correction().map(|step| Transition { reward, ..step }));
         Ok(())

@@ -40,6 +40,7 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
     let faint = LineStyle::solid(training.color.mix(0.25), 0.6);
     let validation = TraceStyle { markers: true, ..curve_line(1).into() };
     let mut panels = Vec::new();
+    let mut was_validated = false;
     let first = if saved.column("val_score").is_some() { "score" } else { "return" };
     for (name, includes) in [(first, vec![]), ("success", vec![0.0, 1.0])] {
         let validated_name = format!("val_{name}");
@@ -51,6 +52,7 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
         let mut smoothed = sampled.clone();
         smooth(Smoothing::Window(sampled.len() / 50 * 2 + 1), &mut smoothed);
         add_last_validation(run, x, &validated_name, &mut validated);
+        was_validated |= !validated.is_empty();
         panels.push(Panel {
             x: Axis { label: x_label.to_owned(), ..Axis::default() },
             y: Axis { label: names::label(name), includes, ..Axis::default() },
@@ -65,7 +67,7 @@ pub fn draw_run_curve(run: &Path, out: &Path) -> Result<()> {
     }
     let mut legend =
         Vec::from_iter((axis == names::STEPS).then(|| ("Training, sampled".to_owned(), training.into())));
-    legend.push(("Validation, greedy".to_owned(), validation));
+    legend.extend(was_validated.then(|| ("Validation, greedy".to_owned(), validation)));
     if panels.iter().any(|panel| !panel.levels.is_empty()) {
         legend.push((PRIOR_LABEL.to_owned(), prior_line(DARK_GREY).into()));
     }

@@ -123,6 +123,11 @@ pub trait Environment: Send {
         false
     }
 
+    /// Says what a real robot's latest observation lacked. An earlier reading stands in for that.
+    fn lack(&self) -> Option<&str> {
+        None
+    }
+
     /// Writes the scripted expert's next action, from any state. It keeps to its plan while its
     /// actions are taken or the arms are near it, and otherwise plans anew.
     fn expert_action(&mut self, _action: &mut [f32]) -> Result<()> {

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::{Arc, Once};
 
 use anyhow::{Result, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use super::{Backend, Report};
 use crate::environment::{End, Environment, ImageSpec, Notice, Placement, Spec, Step, no_expert};
@@ -25,6 +25,7 @@ pub struct ExternalEnv {
     /// It is in the backend's own form.
     latest_action: Vec<f32>,
     is_overridden: bool,
+    lack: Option<String>,
     steps: usize,
 }
 
@@ -37,6 +38,7 @@ impl ExternalEnv {
             observation: Vec::new(),
             latest_action: Vec::new(),
             is_overridden: false,
+            lack: None,
             steps: 0,
         }
     }
@@ -60,12 +62,21 @@ impl ExternalEnv {
         });
     }
 
-    fn accept_observation(&mut self, observation: Vec<f32>, reward: f32) -> Result<()> {
+    fn accept_observation(&mut self, mut observation: Vec<f32>, reward: f32) -> Result<()> {
         let name = &self.spec.name;
         let steps = self.steps;
         let given = observation.len();
         let size = self.spec.observation_size();
         ensure!(given == size, "{name} gave {given} observations at step {steps}, and declares {size}");
+        self.lack = None;
+        // An error would close the robot, which may let its arm fall.
+        if self.spec.can.real && steps > 0 {
+            let readings = izip!(self.spec.observation_names(), &mut observation, &self.observation);
+            for (column, value, earlier) in readings.filter(|(_, value, _)| !value.is_finite()) {
+                self.lack.get_or_insert_with(|| format!("{column} is {value}"));
+                *value = *earlier;
+            }
+        }
         self.observation = observation;
         let columns = self.spec.observation_names().map(String::as_str);
         for (column, value) in columns.zip(&self.observation).chain([("the reward", &reward)]) {
@@ -175,6 +186,10 @@ impl Environment for ExternalEnv {
 
     fn is_overridden(&self) -> bool {
         self.is_overridden
+    }
+
+    fn lack(&self) -> Option<&str> {
+        self.lack.as_deref()
     }
 
     fn expert_action(&mut self, action: &mut [f32]) -> Result<()> {

@@ -50,7 +50,7 @@ impl<'a> Origin<'a> {
             Ok(Self::File(Path::new(name)))
         } else {
             bail!(
-                "there is no task `{name}`. Give gym:ID, a task file, or one of {}",
+                "there is no task `{name}`. Give gym:ID, a task file, a data set on this machine, or one of {}",
                 task_names().join(", ")
             )
         }

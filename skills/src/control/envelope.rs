@@ -3,8 +3,8 @@
 use itertools::izip;
 use serde::{Deserialize, Serialize};
 
-/// An arm whose joints are together this many leads off their way was moved by someone else. A knock gives fewer.
-pub const MOVED_LEADS: f32 = 6.0;
+/// Joints that are together this many leads off their way have jumped. A knock gives fewer.
+pub const JUMP_LEADS: f32 = 6.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Envelope {
@@ -63,14 +63,16 @@ impl Envelope {
             .any(|(own, now, target)| (target - now).abs() > own.lead())
     }
 
-    /// Tells whether someone else has moved the arm, as between episodes. A joint that was only slow or blocked lies
-    /// between where it `stood` and its target.
-    pub fn was_moved(&self, measured: &[f32], stood: &[f32], action: &[f32]) -> bool {
-        let off_its_way = |(own, now, stood, target): (&Extent, f32, &f32, &f32)| {
+    /// Tells whether the arm reads as if someone else had moved it. A joint that was only slow or blocked lies
+    /// between where it was measured `before` and its target.
+    pub fn has_jumped(&self, measured: &[f32], before: &[f32], action: &[f32]) -> bool {
+        let off_its_way = |(own, now, stood, target): (&Extent, f32, f32, &f32)| {
             (now - now.max(stood.min(*target)).min(stood.max(*target))).abs() / own.lead()
         };
-        izip!(&self.actions, self.staying(measured), stood, action).map(off_its_way).sum::<f32>()
-            > MOVED_LEADS
+        izip!(&self.actions, self.staying(measured), self.staying(before), action)
+            .map(off_its_way)
+            .sum::<f32>()
+            > JUMP_LEADS
     }
 }
 

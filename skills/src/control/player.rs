@@ -16,8 +16,6 @@ pub struct Player {
     plan: VecDeque<Vec<f32>>,
     /// It is empty until the first action or measurement.
     last: Vec<f32>,
-    /// The action that would have kept the arm where it was last found.
-    stood: Vec<f32>,
 }
 
 impl Player {
@@ -42,15 +40,6 @@ impl Player {
     /// The latest action, if there was one.
     pub fn last(&self) -> Option<&[f32]> {
         Some(&self.last[..]).filter(|last| !last.is_empty())
-    }
-
-    /// Goes on from where the arm is, if it has had no action yet or someone else has moved it.
-    pub fn find_arm(&mut self, measured: &[f32]) {
-        let Some(envelope) = &self.envelope else { return };
-        let stood = std::mem::replace(&mut self.stood, envelope.staying(measured));
-        if self.last.is_empty() || envelope.was_moved(measured, &stood, &self.last) {
-            self.go_on_from(self.stood.clone());
-        }
     }
 
     /// Takes this for the latest action, and drops what was to follow the old one.
@@ -138,7 +127,7 @@ pub(super) mod tests {
     fn no_segment_takes_an_action_further_or_faster_than_the_envelope() {
         let mut player = Player::new(Some(envelope().widened(0.1)), 4);
         let mut stream = Stream::new(0, "segments", 0);
-        player.find_arm(&[5.0]);
+        player.go_on_from(vec![5.0]);
         let mut actions = vec![5.0];
         for round in 0..300 {
             let aim = [-100.0, 100.0, f32::NAN, 5.0][round / 10 % 4];
@@ -151,24 +140,16 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn an_arm_that_was_moved_is_led_from_where_it_is_and_a_speed_holds_at_zero() {
+    fn an_arm_outside_the_range_is_led_into_it_and_a_speed_holds_at_zero() {
         let mut player = Player::new(Some(envelope()), 0);
-        player.find_arm(&[14.0]);
+        player.go_on_from(envelope().staying(&[14.0]));
         player.take(&[9.0; 3], 1, 0);
-        assert_eq!(steps(&mut player, 2), [13.0, 12.0]);
-        player.find_arm(&[13.0]);
-        assert_eq!(steps(&mut player, 1), [11.0]);
-        player.find_arm(&[-2.0]);
-        assert_eq!(steps(&mut player, 2), [-2.0, -2.0]);
-        // A joint that is blocked or knocked was not moved, so its target does not jump.
-        player.take(&[9.0; 11], 1, 0);
-        steps(&mut player, 11);
-        player.find_arm(&[-4.0]);
-        assert_eq!(steps(&mut player, 1), [9.0]);
+        assert_eq!(steps(&mut player, 4), [13.0, 12.0, 11.0, 11.0]);
 
         let speed = Extent { follower: None, rests_at_zero: true, ..envelope().actions[0] };
-        let mut player = Player::new(Some(Envelope { actions: vec![speed], ..envelope() }), 0);
-        player.find_arm(&[7.0]);
+        let envelope = Envelope { actions: vec![speed], ..envelope() };
+        let mut player = Player::new(Some(envelope.clone()), 0);
+        player.go_on_from(envelope.staying(&[7.0]));
         player.take(&[3.0; 2], 1, 0);
         assert_eq!(steps(&mut player, 3), [1.0, 2.0, 0.0]);
     }

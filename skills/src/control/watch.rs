@@ -1,5 +1,6 @@
 //! Tells when an observation is no ground to move on.
 
+use anyhow::{Result, ensure};
 use itertools::{Itertools, izip};
 
 use super::Envelope;
@@ -38,6 +39,19 @@ impl Envelope {
         let widen = |([low, high], span): (&[f32; 2], f32)| [low - FAR * span, high + FAR * span];
         self.observations.iter().zip(self.spans()).map(widen).collect()
     }
+
+    /// `names` are those of the measurements.
+    pub fn check_familiar(&self, names: &[String], measured: &[f32]) -> Result<()> {
+        for (name, value, [low, high], familiar) in
+            izip!(names, measured, &self.observations, self.familiar())
+        {
+            ensure!(
+                (familiar[0]..=familiar[1]).contains(value),
+                "{name} is {value}, far outside the demonstrations' {low} to {high}. Check its order and its unit, or move the arm back"
+            );
+        }
+        Ok(())
+    }
 }
 
 fn is_blank(Picture { channels, pixels, .. }: &Picture) -> bool {
@@ -48,7 +62,7 @@ fn is_blank(Picture { channels, pixels, .. }: &Picture) -> bool {
 }
 
 impl Watch {
-    /// Returns why the pose should be held, if it should. `names` are those of the measurements.
+    /// Returns why the pose should be held, if it should. The first look has no `last_action`.
     pub fn look(
         &mut self,
         envelope: &Envelope,
@@ -56,18 +70,17 @@ impl Watch {
         pictures: &[Picture],
         last_action: Option<&[f32]>,
     ) -> Option<String> {
-        let spans = envelope.spans();
-        for (name, value, [low, high], familiar) in
-            izip!(names, measured, &envelope.observations, envelope.familiar())
-        {
-            if !(familiar[0]..=familiar[1]).contains(value) {
-                return Some(format!(
-                    "{name} is {value}, far outside the demonstrations' {low} to {high}. Check its order and its unit, or move the arm back"
-                ));
-            }
+        if let Err(reason) = envelope.check_familiar(names, measured) {
+            return Some(reason.to_string());
         }
 
+        let spans = envelope.spans();
         let mut reasons = Vec::new();
+        if last_action.is_some_and(|action| envelope.has_jumped(measured, &self.measured, action)) {
+            reasons.push(
+                "the joints jumped away from their targets. Check their readings, or reset the policy after moving the arm".into(),
+            );
+        }
         let is_frozen = self.measured == measured;
         if is_frozen && last_action.is_some_and(|action| envelope.is_left_behind(measured, action)) {
             reasons.push(
@@ -107,9 +120,9 @@ mod tests {
         let mut watch = Watch::default();
         let mut look = |joint: f32, shade: u8, action: f32| {
             let pictures = [Picture { name: "front", channels: 1, pixels: &[0, shade] }];
-            watch
-                .look(&envelope(), (&["elbow".into()], &[joint]), &pictures, Some(&[action]))
-                .unwrap_or_default()
+            let action = [action];
+            let last = (!watch.measured.is_empty()).then_some(&action[..]);
+            watch.look(&envelope(), (&["elbow".into()], &[joint]), &pictures, last).unwrap_or_default()
         };
         assert_eq!(look(14.0, 100, 14.0), "");
         assert!(look(15.5, 101, 15.5).starts_with("elbow is 15.5, far outside"));
@@ -121,5 +134,10 @@ mod tests {
         assert!(look(7.0, 102, 8.0).contains("front is stale"));
         assert!(look(7.1, 102, 8.0).contains("front is stale"));
         assert_eq!(look(7.2, 103, 8.0), "");
+        // A joint that is blocked or knocked has not jumped.
+        assert_eq!(look(-4.0, 104, 8.0), "");
+        assert_eq!(look(-4.1, 105, -3.0), "");
+        assert!(look(12.0, 106, -3.0).contains("jumped"));
+        assert_eq!(look(-3.0, 107, -3.0), "");
     }
 }

@@ -10,6 +10,8 @@ use crate::{Forecast, Skills};
 
 /// The weights are checked this many times.
 const CHECKS: usize = 20;
+/// With fewer held-out episodes, no rise is clear.
+const FEWEST_EPISODES: usize = 3;
 /// An error is measured on at most about this many segments.
 const SEGMENTS: usize = 4000;
 
@@ -79,8 +81,12 @@ impl Keeper {
     }
 
     pub fn check(&mut self, skills: &Skills, corpus: &Corpus, done: usize) -> Result<()> {
-        let Some(Forecast { error, standard_error, .. }) = measure(skills, corpus)? else { return Ok(()) };
-        if self.checks.iter().all(|[_, earlier]| error <= earlier + standard_error) {
+        let Some(Forecast { error, standard_error, episodes, .. }) = measure(skills, corpus)? else {
+            return Ok(());
+        };
+        if episodes < FEWEST_EPISODES
+            || self.checks.iter().all(|[_, earlier]| error <= earlier + standard_error)
+        {
             self.kept_step = done as f64;
             self.weights = skills.parameters.save()?;
         }

@@ -135,7 +135,9 @@ impl<'a> Adapting<'a> {
             }
             // Several data sets may each have their own names, and skills have one set.
             let shares_skills = config.demos.len() + scripted_count(config) > 1 && config.map.is_empty();
-            if !spec.has_pose() && (config.is_flat() || shares_skills) {
+            // Skills of a data set alone have the task's names too, and may be refitted to these.
+            let is_renamed = config.is_flat() || shares_skills || config.condition == Some(Condition::Senses);
+            if !spec.has_pose() && is_renamed {
                 actions::rewire(source, &wires)?;
             }
             adapter.actions = if choices.is_empty() { wires } else { choices };

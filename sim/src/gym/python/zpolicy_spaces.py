@@ -157,10 +157,15 @@ class Observations:
         for name in cameras:
             if name in unbounded:
                 raise unbounded[name].unbounded()
+            if not able:
+                raise UnusableError(
+                    f"the policy reads the picture `{name}`, and the environment observes none. "
+                    f"Give one that does, as a bounded Box of at least {MIN_SIDE} pixels a side"
+                )
             if name not in able or cameras.count(name) > 1:
                 raise UnusableError(
                     f"task.cameras has `{name}`. Name each once, from its pictures: "
-                    f"{', '.join(able) or 'none'}. A picture is a bounded Box "
+                    f"{', '.join(able)}. A picture is a bounded Box "
                     f"of at least {MIN_SIDE} pixels a side"
                 )
         is_large = total_size(parts) > MAX_VECTOR

@@ -28,7 +28,10 @@ pub struct Video {
 impl Video {
     /// Lists the frames without decoding them.
     pub fn open(path: &Path) -> Result<Self> {
-        ensure!(path.is_file(), "it is missing. Download the data set's videos too");
+        ensure!(
+            path.is_file(),
+            "it is missing. Download the data set's videos too, or go without pictures by skills.encoder=none"
+        );
         zpolicy_files::check_not_pointer(path)?;
         let mut listing = String::new();
         let said = ffmpeg(path, 0.0, "-c copy -f framecrc", |output| {

@@ -8,6 +8,7 @@ mod units;
 mod warnings;
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
@@ -44,6 +45,8 @@ pub struct Intake<'a> {
     pub angles: Angles,
     pub convention: Convention,
     next_frames: Vec<Frame>,
+    /// The words of `demos.ignore` that have matched, in any part.
+    ignored: Arc<Mutex<BTreeSet<String>>>,
     pub warnings: Warnings,
 }
 
@@ -74,7 +77,7 @@ impl<'a> Intake<'a> {
 
     /// Returns an empty one with the same settings, for one of several files or paths.
     pub fn part(&self) -> Self {
-        Self::new(&self.config, self.keep, self.wanted)
+        Self { ignored: self.ignored.clone(), ..Self::new(&self.config, self.keep, self.wanted) }
     }
 
     pub fn warn(&mut self, text: impl Into<String>) {
@@ -102,7 +105,13 @@ impl<'a> Intake<'a> {
     }
 
     pub fn ignores(&self, name: &str) -> bool {
-        self.config.ignore.iter().any(|pattern| matches(pattern, name))
+        let matched =
+            self.config.ignore.iter().filter(|pattern| matches(pattern, name)).cloned().collect_vec();
+        let is_ignored = !matched.is_empty();
+        if is_ignored {
+            self.ignored.lock().unwrap_or_else(PoisonError::into_inner).extend(matched);
+        }
+        is_ignored
     }
 
     /// Takes the pictures of the next frame that is added, which has up to `rows` rows. `read` gets the number of each
@@ -182,6 +191,12 @@ impl<'a> Intake<'a> {
         if self.keep == Keep::Stored && !pictures.is_empty() {
             warnings
                 .add(format!("an archive holds no pictures, so these are left out: {}", listed(&pictures)));
+        }
+        let ignored = self.ignored.lock().unwrap_or_else(PoisonError::into_inner);
+        for word in config.ignore.iter().filter(|word| !ignored.contains(*word)) {
+            warnings.add(format!(
+                "`{word}` in demos.ignore matches nothing. `zpolicy demos inspect` lists the columns"
+            ));
         }
         let tiny = batch.rows.iter().filter(|&&rows| rows < 2).count();
         if tiny > 0 {
