@@ -171,7 +171,8 @@ write_arm('sparse', rewards=lambda errors: 1.0 * (errors < 0.04)); write_arm('de
     }
     let notes = arm(&desk, "skills.demos=['radians','dense']").1;
     assert!(
-        notes.contains("radians can pretrain skills, but no critic learns from it") && notes.contains("holds 10 "),
+        notes.contains("radians can pretrain skills, but no critic learns from it")
+            && notes.contains("holds 10 "),
         "{notes}"
     );
 }
