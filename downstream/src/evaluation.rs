@@ -31,21 +31,22 @@ pub fn run_episodes(
     Ok(())
 }
 
-/// Scores those episodes. It stops if `go_on` fails.
-pub fn evaluate(
+/// Scores the first episodes for each of `counts`, and runs each episode once. It stops if `go_on` fails.
+pub fn evaluate<const N: usize>(
     rollouts: &mut Rollouts,
     agent: &mut dyn Agent,
     split: Split,
-    count: usize,
+    counts: [usize; N],
     go_on: impl Fn() -> Result<()>,
-) -> Result<Score> {
-    let mut tally = Tally::default();
+) -> Result<[Score; N]> {
+    let mut tallies = counts.map(|count| (count as u64, Tally::default()));
     rollouts.check_is_simulated()?;
-    run_episodes(rollouts, agent, split, count, |episode| {
-        tally.add(&episode);
+    run_episodes(rollouts, agent, split, counts.into_iter().max().unwrap_or(0), |episode| {
+        let counting = tallies.iter_mut().filter(|(count, _)| episode.placement.episode < *count);
+        counting.for_each(|(_, tally)| tally.add(&episode));
         go_on()
     })?;
-    Ok(tally.score())
+    Ok(tallies.map(|(_, tally)| tally.score()))
 }
 
 impl Hierarchy {
@@ -58,7 +59,8 @@ impl Hierarchy {
         count: usize,
         go_on: impl Fn() -> Result<()>,
     ) -> Result<Score> {
-        evaluate(&mut Rollouts::new(task), &mut PolicyAgent::new(self, draws), split, count, go_on)
+        evaluate(&mut Rollouts::new(task), &mut PolicyAgent::new(self, draws), split, [count], go_on)
+            .map(|[score]| score)
     }
 }
 

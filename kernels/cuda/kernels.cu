@@ -62,7 +62,7 @@ KERNEL(activation_backward) {
 
 KERNEL(column_sums) {
     float sum = 0.0f;
-    for (Index row = 0; row < c.size[0]; row++) sum += c.in[0][row * c.size[1] + i];
+    for (Index k = i; k < c.size[0]; k += c.threads) sum += c.in[0][k];
     c.out[i] += sum;
 }
 
@@ -133,6 +133,45 @@ KERNEL(window_maxima_backward) {
         Place output = output_at(g, pixel, cell), at = (first + output) * g.channels + i % g.channels;
         if (output >= 0 && c.in[1][at] == (float)pixel) c.out[i] += c.in[0][at];
     }
+}
+
+// ---- indexing.rs: a thread for each value that is written
+
+KERNEL(take_rows) {
+    Index width = c.size[0], place = ((const unsigned *)c.in[1])[i / width];
+    c.out[i] = c.in[0][place * width + i % width];
+}
+
+KERNEL(sum_rows) {
+    Index width = c.size[0], row = i / width;
+    const unsigned *starts = (const unsigned *)c.in[1], *terms = starts + c.size[1] + 1;
+    float sum = 0.0f;
+    for (Index k = starts[row]; k < starts[row + 1]; k++) sum += c.in[0][terms[k] * width + i % width];
+    c.out[i] = sum;
+}
+
+// ---- furthest.rs: a thread for each value that is written
+
+KERNEL(furthest) {
+    Index slots = c.size[0], width = c.size[1], fresh = c.size[2], span = c.size[3];
+    Index row = i / width, now = slots - fresh + row % fresh, winner = now;
+    const float *column = c.in[0] + row / fresh * slots * width + i % width;
+    float own = column[now * width], value = own;
+    for (Index slot = now < span ? 0 : now + 1 - span; slot < now; slot++)
+        if (fabsf(column[slot * width] - own) > fabsf(value - own)) value = column[slot * width], winner = slot;
+    c.out[i] = value;
+    c.out[c.threads + i] = (float)winner;
+}
+
+KERNEL(furthest_backward) {
+    Index slots = c.size[0], width = c.size[1], fresh = c.size[2], span = c.size[3];
+    Index episode = i / width / slots, slot = i / width % slots, first = slots - fresh;
+    float sum = 0.0f;
+    for (Index now = slot < first ? first : slot; now < slots && now < slot + span; now++) {
+        Index at = (episode * fresh + now - first) * width + i % width;
+        if (c.in[1][at] == (float)slot) sum += c.in[0][at];
+    }
+    c.out[i] = sum;
 }
 
 // ---- layer_norm.rs: a thread for each row
@@ -331,7 +370,9 @@ KERNEL(loss_terms_backward) {
     c.out[2 * plane + i] = used ? c.in[1][2 * episodes + episode] : 0.0f;
 }
 
-// ---- squared_error.rs: a thread for each partial sum
+// ---- squared_error.rs: a thread for each value, or for each partial sum
+
+KERNEL(scale) { c.out[i] = c.scalar[0] * c.in[1][0] * c.in[0][i]; }
 
 KERNEL(squares) {
     float sum = 0.0f;
@@ -342,11 +383,14 @@ KERNEL(squares) {
 // ---- adam.rs: a thread for each weight
 
 KERNEL(adam_moments) {
-    float gradient = c.in[0][i] * c.scalar[0], *first = c.out + i, *second = c.out + c.threads + i;
+    float norm = sqrtf(c.in[1][0]);
+    if (!isfinite(norm)) return;
+    float gradient = c.in[0][i] * fminf(c.scalar[0] / (norm + 1e-6f), 1.0f), *first = c.out + i, *second = c.out + c.threads + i;
     *first += c.scalar[1] * (gradient - *first);
     *second += c.scalar[2] * (gradient * gradient - *second);
 }
 
 KERNEL(adam_weights) {
+    if (!isfinite(c.in[2][0])) return;
     c.out[i] -= c.scalar[0] * c.in[0][i] / (sqrtf(c.in[1][i]) * c.scalar[1] + c.scalar[2]);
 }

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::fused::sum_of_squares;
 use crate::launch::kernel;
-use crate::{Parameters, State, Stateful, stateful};
+use crate::{Parameters, Scalar, State, Stateful, stateful};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
 const EPSILON: f32 = 1e-8;
@@ -39,19 +39,20 @@ impl Adam {
         Ok(Self { moments: Moments(zeros.collect::<Result<_, _>>()?), steps: 0.0 })
     }
 
-    /// Applies a vector from [`Parameters::gradient`] and returns its norm before clipping. One
-    /// that is not finite is refused, and changes nothing.
-    pub fn step(&mut self, parameters: &Parameters, gradient: &Tensor, settings: AdamStep) -> Result<f64> {
+    /// Applies a vector from [`Parameters::gradient`] and returns its norm before clipping. One that is not finite
+    /// changes no weight. The CPU refuses it, and on a GPU, which is not waited for, the norm tells.
+    pub fn step(&mut self, parameters: &Parameters, gradient: &Tensor, settings: AdamStep) -> Result<Scalar> {
         let sizes = parameters.weights().flat_map(pieces).map(|piece| piece.len());
         ensure!(
             gradient.dims1()? == parameters.count()
                 && sizes.eq(self.moments.0.iter().map(|pair| pair.dims()[1])),
             "the gradient is another network's"
         );
-        let norm = f64::from(sum_of_squares(gradient)?.to_scalar::<f32>()?).sqrt();
-        ensure!(norm.is_finite(), "the gradient is {}", if norm.is_nan() { "NaN" } else { "infinite" });
-        let clip = settings.max_norm.map_or(1.0, |max_norm| (max_norm / (norm + 1e-6)).min(1.0));
-        let decays = [clip, 1.0 - BETAS[0], 1.0 - BETAS[1]].map(|value| value as f32);
+        let square = &sum_of_squares(gradient)?;
+        let norm = Scalar::of(square)?.sqrt()?;
+        norm.at_hand().map_or(Ok(()), Self::check_norm)?;
+        let decays = [settings.max_norm.unwrap_or(f64::INFINITY), 1.0 - BETAS[0], 1.0 - BETAS[1]]
+            .map(|value| value as f32);
         self.steps += 1.0;
         let [first_bias, second_bias] = BETAS.map(|beta| 1.0 - beta.powf(self.steps));
         let rates =
@@ -71,16 +72,21 @@ impl Adam {
                 pieces(weight).zip(moments).try_for_each(|(piece, moments)| {
                     let threads = piece.len();
                     let gradient = gradient.narrow(0, offset + piece.start, threads)?;
-                    adam_moments().on(threads, &[&gradient]).scalars(&decays).update(moments)?;
+                    adam_moments().on(threads, &[&gradient, square]).scalars(&decays).update(moments)?;
                     let own = flat.narrow(0, piece.start, threads)?;
                     adam_weights()
-                        .on(threads, &[&moments.get(0)?, &moments.get(1)?])
+                        .on(threads, &[&moments.get(0)?, &moments.get(1)?, square])
                         .scalars(&rates)
                         .update(&own)
                 })
             },
         )?;
         Ok(norm)
+    }
+
+    pub fn check_norm(norm: f64) -> Result<()> {
+        ensure!(norm.is_finite(), "the gradient is {}", if norm.is_nan() { "NaN" } else { "infinite" });
+        Ok(())
     }
 }
 
@@ -114,8 +120,9 @@ impl Stateful for Moments {
 
 kernel! {
     fn adam_moments(call, out) {
-        let [gradient, ..] = call.inputs;
-        let [clip, first_rate, second_rate, _] = call.scalars;
+        let [gradient, square, ..] = call.inputs;
+        let [max_norm, first_rate, second_rate, _] = call.scalars;
+        let clip = (max_norm / (square[0].sqrt() + 1e-6)).min(1.0);
         let (first, second) = out.split_at_mut(gradient.len());
         // The moments of an idle weight decay into subnormal numbers, which are very slow.
         let flushed = |value: f32| if value.abs() < 1e-30 { 0.0 } else { value };
@@ -183,7 +190,8 @@ mod tests {
     fn a_nan_gradient_is_refused_and_changes_nothing() {
         let parameters = network();
         let gradient = random("gradient", parameters.count(), f32::NAN).to_device(device()).unwrap();
-        let error = Adam::new(&parameters).unwrap().step(&parameters, &gradient, SETTINGS).unwrap_err();
+        let norm = Adam::new(&parameters).unwrap().step(&parameters, &gradient, SETTINGS);
+        let error = norm.and_then(|norm| Adam::check_norm(norm.read()?)).unwrap_err();
         assert_eq!(error.to_string(), "the gradient is NaN");
         assert_eq!(weights(&parameters), weights(&network()));
     }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use candle_core::{Device, Tensor};
+use rayon::prelude::*;
 
 /// Opens `cpu`, `cuda` or `cuda:N`.
 pub fn open_device(name: &str) -> Result<Device> {
@@ -72,6 +73,20 @@ pub fn both<A: Send, B: Send>(
 ) -> Result<(A, B)> {
     let (first, second) = if device.is_cpu() { rayon::join(first, second) } else { (first(), second()) };
     Ok((first?, second?))
+}
+
+/// Does the same for any number of pieces, and returns the first error in their order.
+pub fn each<T: Sync, R: Send>(
+    device: &Device,
+    items: &[T],
+    work: impl Fn(usize, &T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let work = |(index, item)| work(index, item);
+    if !device.is_cpu() {
+        return items.iter().enumerate().map(work).collect();
+    }
+    let results: Vec<_> = items.par_iter().enumerate().map(work).collect();
+    results.into_iter().collect()
 }
 
 /// A tensor's values, row by row.

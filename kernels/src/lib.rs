@@ -13,6 +13,7 @@ mod network;
 mod parameters;
 mod product;
 mod random;
+mod scalar;
 mod state;
 mod storage;
 #[cfg(test)]
@@ -22,7 +23,7 @@ pub mod trace;
 pub use adam::{Adam, AdamStep};
 pub use candle_core::Device;
 pub use device::{
-    both, keep_tensor_work_on_calling_thread, keep_threads_awake, open_device, open_in_turn, to_host,
+    both, each, keep_tensor_work_on_calling_thread, keep_threads_awake, open_device, open_in_turn, to_host,
 };
 pub use distribution::{Distribution, DistributionHead, Latent};
 pub use layers::{Convolution, Lstm, Mlp};
@@ -30,5 +31,6 @@ pub use linear::{Linear, LinearInit};
 pub use network::{Network, Node};
 pub use parameters::Parameters;
 pub use random::Stream;
+pub use scalar::Scalar;
 pub use state::{State, Stateful};
 pub use storage::{Damaged, Format, MAX_FILE_BYTES, TensorFile, sha256, sha256_of_parts, write_atomically};

@@ -141,9 +141,9 @@ pub struct SkillsConfig {
     /// Makes skills of variable length, from this many poses up to `skills.length`.
     #[schemars(range(min = 1, max = 500), extend("fixed" = true, "unset" = "none"))]
     pub min_length: Option<usize>,
-    /// The size of z. `flow` and `vq` work it out from their own keys.
+    /// The size of z. `auto` is two for each column. `flow` and `vq` work it out from their own keys.
     #[schemars(range(min = 1, max = 1024), extend("fixed" = true))]
-    pub latent: usize,
+    pub latent: Option<usize>,
     /// Units in each layer of the encoder and the decoder.
     #[schemars(range(min = 1, max = 2048), extend("fixed" = true))]
     pub width: usize,
@@ -288,7 +288,7 @@ impl Default for SkillsConfig {
             length: Some(USUAL_LENGTH),
             execute: None,
             min_length: None,
-            latent: 8,
+            latent: Some(8),
             width: 128,
             layers: 2,
             steps: Some(3000),

@@ -59,7 +59,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
 
     // Validation is too rare to fall fairly into a few seconds, so it is timed once and shared out.
     let started = Instant::now();
-    run.trainer.validate(Draws::Greedy, train.validation_episodes, || Ok(()))?;
+    run.trainer.validate(Draws::Greedy, [train.validation_episodes], || Ok(()))?;
     let validation_per_episode = started.elapsed().as_secs_f64() / train.validate_every as f64;
     train.validate_every = u64::MAX;
     let rollouts = &mut run.trainer.actor.rollouts;

@@ -143,10 +143,8 @@ fn rules(arguments: &Arguments, base: Layer, config: &Config, usual_every: u64) 
         bail!("--mutate names {name} twice. Remove one");
     }
     let is_offline = config.stays_offline();
-    let update = config.learner.own.0["gradient_steps"]
-        .as_u64()
-        .filter(|_| is_offline)
-        .unwrap_or(config.learner.batch as u64);
+    let update =
+        if is_offline { config.learner.steps_of_offline_update() } else { config.learner.batch as u64 };
     let every = arguments.every.map_or(usual_every, u64::from).max(1).next_multiple_of(update);
     Ok(Rules { base, is_offline, genes, members: arguments.members.unwrap_or(8).into(), every, replace })
 }

@@ -36,10 +36,11 @@ impl Sources {
         let mut words = own.with_one_length(words);
         let has_demos =
             words.0.get("skills.demos").and_then(Value::as_array).is_some_and(|paths| !paths.is_empty());
+        let has_worlds = words.0.get("task.worlds").is_some_and(|count| !count.is_null());
         let mut rules = Layer::default();
         let recipe = words
             .text("recipe")
-            .map_or_else(|| recipes::choose(task, has_demos, words.text("skills.file")), Ok)?;
+            .map_or_else(|| recipes::choose(task, has_demos, has_worlds, words.text("skills.file")), Ok)?;
         rules.set("recipe", recipe)?;
         let recipe = Layer::from_table(RECIPES, &[recipe])?;
         words.0.retain(|&key, value| key != "recipe" || !value.is_null());

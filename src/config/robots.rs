@@ -4,21 +4,10 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use zpolicy_sim::{Origin, STORED_SETTINGS, Task};
 
-use super::recipes::REAL;
 use super::{Config, Layer};
 
 /// It is past any joint's value in radians, degrees, millimetres or a servo's ticks.
 const NO_LIMIT: u32 = 4096;
-
-/// A real robot's recipe is only known to be due once its environment is open.
-pub fn with_recipe_of_robot(mut chosen: Layer) -> Result<Layer> {
-    let config = Config::new(&chosen)?;
-    let is_open = chosen.text("recipe").is_none() && matches!(Origin::of(&config.task.name)?, Origin::Gym(_));
-    if is_open && Task::new(&config.task)?.can().real {
-        chosen.set("recipe", REAL)?;
-    }
-    Ok(chosen)
-}
 
 impl Config {
     pub fn is_data_alone(&self) -> bool {

@@ -18,7 +18,7 @@ fn refusal(layer: Result<Layer>) -> String {
 fn each_layer_lies_over_the_one_before() {
     let file = Layer::from_toml("task.name = 'baxter-reach'\n[skills]\nlatent = 7\nwidth = 9").unwrap();
     let skills = Config::new(&file.under(&words("skills.width=11").unwrap())).unwrap().skills;
-    assert_eq!((skills.layers, skills.length, skills.latent, skills.width), (2, Some(5), 7, 11));
+    assert_eq!((skills.layers, skills.length, skills.latent, skills.width), (2, Some(5), Some(7), 11));
 }
 
 /// Returns values of a key that differ from `usual`.

@@ -18,7 +18,7 @@ use super::init_from::{check_observations_stay, inherited_settings};
 use super::rehearsal::rehearse;
 use super::training::{Ready, Run};
 use super::writer::Writer;
-use crate::config::{Config, Layer, has_users_demos, lay_over, over_saved, with_recipe_of_robot};
+use crate::config::{Config, Layer, has_users_demos, lay_over, over_saved, with_recipe_of_environment};
 use crate::process::{Interrupted, Log, StopRequest, outcome};
 use crate::run::pretraining::{describe_source, gather, pretrain_skills};
 
@@ -32,7 +32,7 @@ pub fn start(
     device: &Device,
 ) -> Result<Run> {
     let stop = StopRequest::listen()?;
-    let chosen = with_recipe_of_robot(lay_over(chosen, overrides))?;
+    let chosen = with_recipe_of_environment(lay_over(chosen, overrides))?;
     let mut config = Config::new(&chosen)?;
     if let Some(path) = &config.train.init_from {
         config = Config::new(&over_saved(inherited_settings(path)?, &chosen))?;
@@ -141,27 +141,23 @@ fn score_untrained(
     stop: &StopRequest,
 ) -> Result<()> {
     let starts_there = config.policy.from_prior || trainer.hierarchy().editor.is_some();
-    let mut validate = |draws, count| trainer.validate(draws, count, || Ok(stop.check()?));
-    let before = validate(Draws::Greedy, config.eval.episodes)?;
+    let go_on = || Ok(stop.check()?);
+    let counts = [config.eval.episodes, config.train.validation_episodes];
+    let [before, validation] = trainer.validate(Draws::Greedy, counts, go_on)?;
     // An untrained policy that starts from the prior is the prior, unless it may stop.
     let is_prior = starts_there && !config.policy.variable_nseg && config.train.init_from.is_none();
-    let mut validation_steps = before.env_steps;
+    let mut validation_steps = before.env_steps.max(validation.env_steps);
     let prior = if config.skills.is_flat() {
         None
     } else if is_prior {
         Some(before)
     } else {
-        let prior = validate(Draws::Prior, config.eval.episodes)?;
+        let [prior] = trainer.validate(Draws::Prior, [config.eval.episodes], go_on)?;
         validation_steps += prior.env_steps;
         Some(prior)
     };
     prior.iter().for_each(|prior| log.say(&format!("the prior alone: {}", outcome(prior))));
     log.say(&format!("before training: {}", outcome(&before)));
-    let mut validation = before;
-    if config.train.validation_episodes != config.eval.episodes {
-        validation = validate(Draws::Greedy, config.train.validation_episodes)?;
-        validation_steps += validation.env_steps;
-    }
     header.standing =
         TrainingStatus { validation: Some(validation), validation_steps, ..TrainingStatus::default() };
     header.before = before;

@@ -252,7 +252,7 @@ impl Run {
         let started = Instant::now();
         let go_on =
             || if started.elapsed() < VALIDATION_GRACE { Ok(()) } else { Ok(self.writer.stop.check()?) };
-        let score = self.trainer.validate(Draws::Greedy, self.config.train.validation_episodes, go_on)?;
+        let [score] = self.trainer.validate(Draws::Greedy, [self.config.train.validation_episodes], go_on)?;
         self.header.standing.validation = Some(score);
         self.header.standing.validation_steps += score.env_steps;
         let counters = self.trainer.counters();
@@ -360,14 +360,13 @@ impl Run {
     fn final_score(&mut self) -> Result<Score> {
         let count = self.config.eval.episodes;
         let stop = self.writer.stop.clone();
-        let mut score_of = |draws| self.trainer.validate(draws, count, || Ok(stop.check()?));
-        let score = score_of(Draws::Greedy)?;
+        let [score] = self.trainer.validate(Draws::Greedy, [count], || Ok(stop.check()?))?;
         let is_below = |clone: &Score| clone.headline() > score.headline();
         if !self.header.prior.as_ref().is_some_and(is_below) || !self.trainer.set_editor_aside(true) {
             return Ok(score);
         }
         // A resume may have changed the episodes since the clone was scored.
-        let clone = self.trainer.validate(Draws::Greedy, count, || Ok(stop.check()?))?;
+        let [clone] = self.trainer.validate(Draws::Greedy, [count], || Ok(stop.check()?))?;
         self.trainer.set_editor_aside(is_below(&clone));
         if !is_below(&clone) {
             return Ok(score);

@@ -77,10 +77,10 @@ impl Wrapper for Editing<'_> {
         let best = judge.best(&states, &Tensor::from_vec(proposals, (running.len(), *count, ()), device)?)?;
 
         let mut outlines = Vec::<f32>::new();
-        for (&index, best) in running.iter().zip(best) {
+        for (&index, best) in running.iter().zip(best.argmax(1)?.to_vec1::<u32>()?) {
             for proposals in [&mut envs[index].episode.last.proposals, &mut self.proposed[index]] {
                 let width = proposals.len() / count;
-                proposals.rotate_left(best * width);
+                proposals.rotate_left(best as usize * width);
             }
             let proposals = &envs[index].episode.last.proposals;
             outlines.extend(&proposals[..proposals.len() / count]);

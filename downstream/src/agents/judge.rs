@@ -1,8 +1,8 @@
 //! Two critics of the segment that is run. They are part of the policy, since it chooses by them.
 
 use anyhow::Result;
-use candle_core::{Device, Tensor};
-use zpolicy_kernels::fused::Activation;
+use candle_core::{DType, Device, Tensor};
+use zpolicy_kernels::fused::{Activation, one_hot_max};
 use zpolicy_kernels::trace::cat;
 use zpolicy_kernels::{Linear, LinearInit, Mlp, Network, Parameters};
 
@@ -35,19 +35,16 @@ impl Judge {
         Ok(cat(&network.run(&cat(&[states, outlines], 1)?)?, 1)?)
     }
 
-    /// Returns the number of each row's best proposal, or the first of those that tie. `proposals` is
-    /// [rows, count, outline].
-    pub fn best(&self, states: &Tensor, proposals: &Tensor) -> Result<Vec<usize>> {
+    /// Marks each row's best proposal with a 1, or the first of those that tie. `proposals` is [rows, count, outline],
+    /// and the marks are [rows, count].
+    pub fn best(&self, states: &Tensor, proposals: &Tensor) -> Result<Tensor> {
         let (rows, count, _) = proposals.dims3()?;
         if count == 1 {
-            return Ok(vec![0; rows]);
+            return Ok(Tensor::ones((rows, 1), DType::F32, states.device())?);
         }
         let repeated = states.detach().unsqueeze(1)?.repeat((1, count, 1))?.flatten_to(1)?;
         let logits = self.logits(&repeated, &proposals.flatten_to(1)?)?.detach().sum(1)?;
-        let best = |logits: Vec<f32>| {
-            (1..count).fold(0, |best, at| if logits[at] > logits[best] { at } else { best })
-        };
-        Ok(logits.reshape((rows, count))?.to_vec2()?.into_iter().map(best).collect())
+        Ok(one_hot_max(&logits.reshape((rows, count))?)?)
     }
 }
 

@@ -13,7 +13,7 @@ mod values;
 pub use best::Lead;
 pub use hindsight::Hindsight;
 pub use padded::PaddedBatch;
-pub use replay::{ReplayBuffer, ReplayConfig};
+pub use replay::{ReplayBuffer, ReplayConfig, USUAL_GRADIENT_STEPS};
 pub use store::{Store, StoredEpisode};
 pub use transitions::{Sampled, TransitionBatch};
 pub use values::ValueScale;

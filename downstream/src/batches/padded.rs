@@ -76,10 +76,14 @@ impl<'a> PaddedBatch<'a> {
 
     /// Builds [cells] from an episode's number in this batch and a skill's number in that episode.
     pub fn per_cell(&self, read: impl Fn(usize, usize) -> f32) -> Result<Tensor> {
+        Ok(Tensor::new(self.numbers_per_cell(read), self.device)?)
+    }
+
+    pub fn numbers_per_cell(&self, read: impl Fn(usize, usize) -> f32) -> Vec<f32> {
         let number = |(index, cell): (usize, &Option<_>)| {
             cell.map_or(0.0, |_| read(index % self.episodes, index / self.episodes))
         };
-        Ok(Tensor::from_iter(self.cells.iter().enumerate().map(number), self.device)?)
+        self.cells.iter().enumerate().map(number).collect()
     }
 
     /// [cells]: weights that average over the cells that are not padding.

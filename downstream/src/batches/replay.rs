@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::{State, Stateful, Stream};
 
 use super::{Hindsight, Store, StoredEpisode};
+use crate::distributed::ProcessGroup;
 use crate::episode::Episode;
+
+pub const USUAL_GRADIENT_STEPS: usize = 48;
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -17,9 +20,9 @@ pub struct ReplayConfig {
     /// The skills in a gradient step.
     #[schemars(range(min = 1, max = 65536))]
     pub replay_batch: usize,
-    /// Gradient steps in each update.
+    /// Gradient steps in each update. `auto` is one for each skill of its batch, and 48 offline and between skills.
     #[schemars(range(min = 1, max = 100_000))]
-    pub gradient_steps: usize,
+    pub gradient_steps: Option<usize>,
     /// Update between skills too, each time that the batch has taken this many control steps, and not only at its end.
     #[schemars(range(min = 1, max = 1_000_000_000), extend("unset" = "none"))]
     pub update_every: Option<usize>,
@@ -39,11 +42,22 @@ impl Default for ReplayConfig {
         Self {
             replay: 50_000,
             replay_batch: 128,
-            gradient_steps: 48,
+            gradient_steps: Some(USUAL_GRADIENT_STEPS),
             demo_share: Some(0.0),
             update_every: None,
             offline_steps: None,
         }
+    }
+}
+
+impl ReplayConfig {
+    /// Counts the gradient steps of an update on this rank's share of a batch.
+    pub fn steps_for(&self, episodes: &[Episode], group: &ProcessGroup) -> usize {
+        self.gradient_steps.unwrap_or_else(|| {
+            let mut skills = [episodes.iter().map(|episode| episode.segments.len() as f64).sum()];
+            group.sum(&mut skills);
+            if skills[0] > 0.0 { skills[0] as usize } else { USUAL_GRADIENT_STEPS }
+        })
     }
 }
 

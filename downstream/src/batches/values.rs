@@ -1,5 +1,7 @@
 //! Returns as values from 0 to 1, whatever the size and the sign of a task's rewards.
 
+use anyhow::Result;
+use candle_core::Tensor;
 use zpolicy_kernels::stateful;
 
 use super::StoredEpisode;
@@ -21,24 +23,34 @@ impl ValueScale {
         }
     }
 
-    /// Returns the value of an episode's skill `first`. The state after `end` skills has the value `later`, unless the
-    /// episode truly ends there.
-    pub fn target(
+    /// Returns the values [rows] of some skills, each given as its episode and number, and an end. The state after `end`
+    /// skills has the value `later` [rows], unless the episode truly ends there.
+    pub fn targets<'a>(
         &self,
-        (episode, first): (&StoredEpisode, usize),
-        end: usize,
-        later: f32,
+        rows: impl Iterator<Item = ((&'a StoredEpisode, usize), usize)>,
+        later: &Tensor,
         discount: Discount,
-    ) -> f32 {
+    ) -> Result<Tensor> {
+        let (offsets, slopes): (Vec<_>, Vec<_>) =
+            rows.map(|(skill, end)| self.line(skill, end, discount)).unzip();
+        let values =
+            ((later * Tensor::new(slopes, later.device())?)? + Tensor::new(offsets, later.device())?)?;
+        Ok(values.clamp(0.0, 1.0)?)
+    }
+
+    /// Returns the offset and the slope of a skill's value in the later one, which so stays on its device.
+    fn line(&self, (episode, first): (&StoredEpisode, usize), end: usize, discount: Discount) -> (f32, f32) {
         let [low, high] = self.0.map(|bound| ROOM * bound as f32);
         let range = if high > low { high - low } else { 1.0 };
         let has_ended = end == episode.skills && !episode.is_truncated;
-        let later = if has_ended { episode.end_value(discount) } else { low + later * range };
-        let earlier = |later: f32, skill| {
+        let later = if has_ended { (episode.end_value(discount), 0.0) } else { (low, 1.0) };
+        let earlier = |(offset, slope): (f32, f32), skill| {
             let outcome = episode.outcome(skill);
-            outcome.reward + discount.for_steps(outcome.steps) * later
+            let worth = discount.for_steps(outcome.steps);
+            (outcome.reward + worth * offset, worth * slope)
         };
-        (((first..end).rev().fold(later, earlier) - low) / range).clamp(0.0, 1.0)
+        let (offset, slope) = (first..end).rev().fold(later, earlier);
+        ((offset - low) / range, slope)
     }
 }
 
@@ -67,6 +79,8 @@ impl StoredEpisode {
 
 #[cfg(test)]
 mod tests {
+    use zpolicy_kernels::{Device, to_host};
+
     use super::*;
     use crate::batches::Store;
     use crate::episode::tests::with_rewards;
@@ -82,8 +96,10 @@ mod tests {
             let mut scale = ValueScale::default();
             scale.widen_to(store.episode(0), HALF);
             // The returns are −2, 4 and 8, so values span −2.2 to 8.8.
-            let found = [(0, 0, 3), (0, 1, 3), (0, 0, 1), (1, 1, 3), (1, 2, 3)]
-                .map(|(episode, first, end)| scale.target((store.episode(episode), first), end, 1.0, HALF));
+            let rows = [(0, 0, 3), (0, 1, 3), (0, 0, 1), (1, 1, 3), (1, 2, 3)]
+                .map(|(episode, first, end)| ((store.episode(episode), first), end));
+            let later = Tensor::new(&[1_f32; 5], &Device::Cpu).unwrap();
+            let found = to_host(&scale.targets(rows.into_iter(), &later, HALF).unwrap()).unwrap();
             let wanted = [0.2, 6.2, 2.6, 8.4, 11.0].map(|above| above / 11.0);
             assert!(found.iter().zip(wanted).all(|(a, b): (_, f32)| (a - b).abs() < 1e-5), "{found:?}");
         }

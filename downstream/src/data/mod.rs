@@ -170,10 +170,9 @@ pub fn gather_demonstrations(
             .iter()
             .filter(|column| !(column.role == Role::Hand && column.name.ends_with(".qw")))
             .count();
-        if actions > config.latent {
+        if let Some(latent) = config.latent.filter(|&latent| latent < actions) {
             gathered.warnings.push(format!(
-                "random play moves {actions} actions apart, and z has {} numbers. Raise skills.latent",
-                config.latent
+                "random play moves {actions} actions apart, and z has {latent} numbers. Raise skills.latent"
             ));
         }
     }

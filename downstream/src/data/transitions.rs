@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
+use zpolicy_kernels::each;
 use zpolicy_sim::{ActionColumn, End, Relabelled, Spec, Step, Task, for_each_parallel};
 use zpolicy_skills::Stretch;
 use zpolicy_skills::demos::{Demonstration, Demonstrations};
@@ -103,8 +104,15 @@ pub fn fill_replay(
             relabel(task, source, shown, &hierarchy.skills.description, purpose)
                 .map(|found| *replayed = found)
         })?;
+        let all_cuts = each(hierarchy.skills.device(), &some, |index, (source, shown, _)| {
+            let first =
+                |cut: usize| if cuts == 1 { 0 } else { (cut * stride / cuts + done + index) % stride };
+            (0..cuts)
+                .map(|cut| Cut::new(task.spec(), hierarchy, source, shown, first(cut), purpose))
+                .collect::<Result<Vec<_>>>()
+        })?;
         let mut episodes = Vec::new();
-        for ((source, shown, Replayed { stages, frames }), number) in some.into_iter().zip(done..) {
+        for ((source, shown, Replayed { stages, frames }), own_cuts) in some.into_iter().zip(all_cuts) {
             ensure!(
                 !hierarchy.policy.reads_state() || stages.iter().all(|stage| !stage.states.is_empty()),
                 "{} lacks the true state, which a critic or an auxiliary task reads. Leave those out{}",
@@ -112,9 +120,7 @@ pub fn fill_replay(
                 purpose.way_round()
             );
             tally.add(&shown, stages.first());
-            for cut in 0..cuts {
-                let first = if cuts == 1 { 0 } else { (cut * stride / cuts + number) % stride };
-                let cut = Cut::new(task.spec(), hierarchy, source, &shown, first, purpose)?;
+            for cut in own_cuts {
                 for (index, stage) in stages.iter().enumerate() {
                     let tokens = tokens(task, &shown, (stage, index == 0), (made + episodes.len()) as u64)?;
                     episodes.extend(cut.episodes(

@@ -108,7 +108,7 @@ impl DistanceNetwork {
                 Gradients::new([("distance", self.parameters.gradient(&loss)?)], &[("loss", &loss)])?
                     .all_reduce(group)?;
             self.adam.step(&self.parameters, &gradients.networks["distance"], ADAM)?;
-            mean_loss += gradients.metrics["loss"] / STEPS as f64;
+            mean_loss += gradients.metrics["loss"].read()? / STEPS as f64;
         }
         Ok(mean_loss)
     }

@@ -3,7 +3,7 @@
 use std::sync::{PoisonError, RwLock};
 
 use anyhow::{Context, Result, ensure};
-use zpolicy_kernels::{Adam, State, Stateful, to_host};
+use zpolicy_kernels::{Adam, Scalar, State, Stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry};
@@ -156,7 +156,7 @@ impl update::Learner for Weighted {
         context.policy_gradients(&loss, &[("policy_loss", &surprise), ("kl_loss", &kl)])
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar> {
         context.step_policy(&mut self.adam, gradients)
     }
 }

@@ -6,7 +6,7 @@
 use anyhow::Result;
 use candle_core::Tensor;
 use zpolicy_kernels::fused::{Gaussian, UNIT_VARIANCE};
-use zpolicy_kernels::{Adam, Distribution, stateful, to_host};
+use zpolicy_kernels::{Adam, Distribution, Scalar, stateful, to_host};
 use zpolicy_sim::for_each_parallel;
 use zpolicy_skills::own_settings::keys_of;
 
@@ -75,7 +75,7 @@ pub(super) fn loss(z: &Distribution, labels: &Tensor, shares: &Tensor) -> Result
 impl Learner for Cloning {
     fn prepare(&mut self, context: &UpdateContext) -> Result<usize> {
         self.replay.add(&context.batch.episodes);
-        Ok(self.replay.config.gradient_steps)
+        Ok(self.replay.config.steps_for(&context.batch.episodes, context.group))
     }
 
     fn gradients(
@@ -93,7 +93,7 @@ impl Learner for Cloning {
         context.policy_gradients(&loss, &[("loss", &loss), ("label_error", &error)])
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar> {
         context.step_policy(&mut self.adam, gradients)
     }
 

@@ -13,6 +13,7 @@ use zpolicy_skills::own_settings::{OwnSettings, declare};
 
 use super::{LEARNERS, LearnerEntry, PPO, Search, find_learner};
 use crate::agents::{Hierarchy, Wrapper};
+use crate::batches::USUAL_GRADIENT_STEPS;
 use crate::episode::{Counters, Discount};
 use crate::update::{KlTarget, Schedule};
 
@@ -173,6 +174,10 @@ impl LearnerConfig {
 
     pub fn offline_steps(&self) -> u64 {
         self.own.0[OFFLINE].as_u64().filter(|_| self.uses(OFFLINE)).unwrap_or(0)
+    }
+
+    pub fn steps_of_offline_update(&self) -> u64 {
+        self.own.0["gradient_steps"].as_u64().unwrap_or(USUAL_GRADIENT_STEPS as u64)
     }
 
     /// Whether the next update learns from the demonstrations alone.

@@ -15,7 +15,7 @@ use itertools::{Itertools, chain, izip};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::mean_squared_error;
-use zpolicy_kernels::{Adam, AdamStep, Parameters, Stream, both, stateful, to_host};
+use zpolicy_kernels::{Adam, AdamStep, Parameters, Scalar, Stream, both, stateful};
 use zpolicy_skills::OUTLINE_PARTS;
 use zpolicy_skills::own_settings::{OwnSettings, keys_of};
 
@@ -183,13 +183,7 @@ fn chosen(policy: &ZPolicy, rows: &[Row]) -> Result<Tensor> {
 
 impl Edit {
     /// Returns the values [rows] of these rows' states, by the target critics.
-    fn values(
-        &self,
-        editor: &Editor,
-        policy: &ZPolicy,
-        rows: &[Row],
-        stream: &mut Stream,
-    ) -> Result<Vec<f32>> {
+    fn values(&self, editor: &Editor, policy: &ZPolicy, rows: &[Row], stream: &mut Stream) -> Result<Tensor> {
         let states = &states(editor, policy, rows, stream)?.detach();
         let width = OUTLINE_PARTS * policy.latent.size();
         let count = editor.proposals.min(REPLAYED_PROPOSALS);
@@ -197,14 +191,12 @@ impl Edit {
         let proposals = rows
             .iter()
             .flat_map(|&(episode, skill)| episode.proposals.row(skill).iter().cycle().take(count * width));
-        let proposals = proposals.copied().collect_vec();
-        let all = Tensor::from_slice(&proposals, (rows.len(), count, width), policy.device())?;
-        let best = editor.judge.best(states, &all)?.into_iter().zip(proposals.chunks(count * width));
-        let outlines = best.flat_map(|(best, all)| &all[best * width..][..width]).copied().collect();
-        let outlines = Tensor::from_vec(outlines, (rows.len(), width), policy.device())?;
+        let all =
+            Tensor::from_vec(proposals.copied().collect(), (rows.len(), count, width), policy.device())?;
+        let outlines = all.broadcast_mul(&editor.judge.best(states, &all)?.unsqueeze(2)?)?.sum(1)?;
         let edited = editor.edited(&outlines, &Editor::edits(policy, states, &outlines)?.detach())?;
         let values = sigmoid(&self.target.logits(states, &edited)?.detach())?;
-        to_host(&values.mean(1)?)
+        Ok(values.mean(1)?)
     }
 
     fn of_critics_and_policy(
@@ -226,9 +218,11 @@ impl Edit {
                 .map(|&(own, skill)| (own, own.skills.min(skill + self.settings.n_step)))
                 .collect_vec();
             let values = self.values(editor, policy, &later, stream)?;
-            let targets = izip!(&rows, later, values)
-                .map(|(&row, (_, end), value)| self.scale.target(row, end, value, discount));
-            let targets = Tensor::from_iter(targets, device)?;
+            let targets = self.scale.targets(
+                izip!(rows.iter().copied(), later.iter().map(|&(_, end)| end)),
+                &values,
+                discount,
+            )?;
             let description = &editor.decoder.description;
             let ran = rows.iter().flat_map(|&(own, skill)| {
                 description.outline(own.segments.row(skill), own.contexts.row(skill))
@@ -277,9 +271,9 @@ impl Edit {
         };
         let contexts = rows.iter().flat_map(|&(own, skill)| own.contexts.row(skill)).copied().collect_vec();
         let loss = decoder.refit_loss(rows.iter().flat_map(poses).collect(), &contexts, stream)?;
-        let gradients = Gradients::new([(DECODER, decoder.parameters.gradient(&loss)?)], &[])?;
         // An update's metrics are means over all its steps.
-        Ok(Some(gradients.with_metric("refit_loss", f64::from(loss.to_scalar::<f32>()?) / refit)))
+        let metrics = [("refit_loss", &(loss.detach() / refit)?)];
+        Gradients::new([(DECODER, decoder.parameters.gradient(&loss)?)], &metrics).map(Some)
     }
 }
 
@@ -309,7 +303,7 @@ impl Learner for Edit {
         Ok(gradients)
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar> {
         let Editor { judge, decoder, .. } = context.editor.context("the policy has no editor")?;
         let [of_policy, of_judge, of_decoder] = &mut self.adams;
         let at = |learning_rate| AdamStep { learning_rate, max_norm: Some(1.0) };
@@ -333,6 +327,8 @@ impl Learner for Edit {
 
 #[cfg(test)]
 mod tests {
+    use zpolicy_kernels::to_host;
+
     use candle_core::{Device, Var};
 
     use super::*;

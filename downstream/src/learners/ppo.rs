@@ -9,7 +9,7 @@ use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::{Activation, stop_head};
-use zpolicy_kernels::{Adam, stateful, to_host};
+use zpolicy_kernels::{Adam, Scalar, stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry, Pace};
@@ -177,7 +177,7 @@ impl Learner for Ppo {
             ];
             return Ok(Gradients {
                 networks: networks.into(),
-                metrics: METRICS.iter().map(|&name| (name, 0.0)).collect(),
+                metrics: METRICS.iter().map(|&name| (name, Scalar::default())).collect(),
             });
         }
         let padded = PaddedBatch::new(chosen.iter().map(|&index| &batch.episodes[index]), device);
@@ -195,24 +195,26 @@ impl Learner for Ppo {
             - padded.per_cell(|episode, skill| self.targets[chosen[episode]][skill])?;
         let value_loss = (errors?.sqr()? * &minibatch.shares)?.sum_all()?;
 
-        let log_ratios = to_host(&log_ratio)?;
-        let share = padded.used() as f64 / self.sizes[step];
-        let drift = padded.mean(log_ratios.iter().map(|log| log.exp_m1() - log));
-        let clipped_share = padded
-            .mean(log_ratios.iter().map(|log| f32::from(log.exp_m1().abs() > self.settings.clip as f32)));
+        let log_ratio = log_ratio.detach();
+        let change = (log_ratio.exp()? - 1.0)?;
+        let drift = ((&change - log_ratio)? * &minibatch.shares)?.sum_all()?;
+        let is_clipped = (change.abs()? - self.settings.clip)?.relu()?.sign()?;
+        let clipped_share = (is_clipped * &minibatch.shares)?.sum_all()?;
         let networks = [
             (POLICY, policy.parameters.gradient(&total)?),
             ("critic", self.critic.parameters.gradient(&value_loss)?),
         ];
-        Ok(Gradients::new(
-            networks,
-            &[("policy_loss", &clipped), ("kl_loss", &kl), ("value_loss", &value_loss)],
-        )?
-        .with_metric("approximate_kl", share * drift)
-        .with_metric("clipped_share", share * clipped_share))
+        let metrics = [
+            ("policy_loss", &clipped),
+            ("kl_loss", &kl),
+            ("value_loss", &value_loss),
+            ("approximate_kl", &drift),
+            ("clipped_share", &clipped_share),
+        ];
+        Gradients::new(networks, &metrics)
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar> {
         self.critic.step(&gradients.networks["critic"])?;
         context.step_policy(&mut self.adam, gradients)
     }

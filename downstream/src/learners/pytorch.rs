@@ -92,8 +92,12 @@ fn sac_matches_pytorch_in_both_of_its_losses() {
     let given = Vectors::new();
     let z = given.policy().sample(&given.get("noise")).unwrap().z;
     let values = ["first_slope", "second_slope"].map(|name| (&z * given.get(name)).unwrap().sum(1).unwrap());
-    let soft =
-        sac::soft_value(&values, &given.policy().divergence_from(&given.prior()).unwrap(), 0.25).unwrap();
+    let soft = sac::soft_value(
+        &values,
+        &given.policy().divergence_from(&given.prior()).unwrap(),
+        &zpolicy_kernels::Scalar::Host(0.25),
+    )
+    .unwrap();
     given.check("sac_policy", &soft.mean_all().unwrap().neg().unwrap(), &["mean", "spread"]);
 
     let critics = ["first_q", "second_q"];

@@ -12,7 +12,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::{Stream, both, stateful};
+use zpolicy_kernels::{Scalar, Stream, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry};
@@ -52,14 +52,18 @@ impl Default for Settings {
 struct Sac {
     target_kl: Option<f64>,
     q: TwinQ,
-    log_alpha: f64,
+    log_alpha: Scalar,
 }
 
 stateful!(Sac, own => { "": own.q, "log_alpha": own.log_alpha });
 
 fn build(Build { own, policy, seed, .. }: Build) -> Result<Box<dyn Learner>> {
     let Settings { off_policy, target_kl } = own.read()?;
-    let sac = Sac { target_kl, q: TwinQ::new(&off_policy, policy, seed)?, log_alpha: FIRST_ALPHA.ln() };
+    let sac = Sac {
+        target_kl,
+        q: TwinQ::new(&off_policy, policy, seed)?,
+        log_alpha: Scalar::Host(FIRST_ALPHA.ln()),
+    };
     OffPolicy::around(sac, off_policy, policy, seed)
 }
 
@@ -71,8 +75,8 @@ fn draw(policy: &ZPolicy, schedule: &Schedule, inputs: &Inputs, noise: &Tensor) 
 }
 
 /// Returns min Q − α KL, as [rows]. The policy raises its mean.
-pub(super) fn soft_value([first, second]: &[Tensor; 2], kl: &Tensor, alpha: f64) -> Result<Tensor> {
-    Ok((first.minimum(second)? - (kl * alpha)?)?)
+pub(super) fn soft_value([first, second]: &[Tensor; 2], kl: &Tensor, alpha: &Scalar) -> Result<Tensor> {
+    Ok((first.minimum(second)? - alpha.times(kl)?)?)
 }
 
 impl QRule for Sac {
@@ -83,13 +87,13 @@ impl QRule for Sac {
         stream: &mut Stream,
     ) -> Result<(Gradients, Tensor)> {
         let q = &self.q;
-        let alpha = self.target_kl.map_or(schedule.kl_weight, |_| self.log_alpha.exp());
+        let alpha = self.target_kl.map_or(Ok(Scalar::Host(schedule.kl_weight)), |_| self.log_alpha.exp())?;
         let next_noise = stream.noise(batch.z.shape(), policy.device())?;
         let noise = stream.noise(batch.z.shape(), policy.device())?;
 
         let of_critics = || {
             let (z, kl) = draw(policy, schedule, &batch.next, &next_noise)?;
-            let later = soft_value(&q.target_values(&batch.next, &z)?, &kl, alpha)?;
+            let later = soft_value(&q.target_values(&batch.next, &z)?, &kl, &alpha)?;
             let predicted = q.values(&batch.now, &batch.z)?;
             let targets = batch.targets(&later)?;
             let through = policy.shares_encoder().then_some(*policy);
@@ -98,19 +102,22 @@ impl QRule for Sac {
         let of_policy = || {
             let now = if policy.shares_encoder() { &batch.now.detach_features() } else { &batch.now };
             let (z, kl) = draw(policy, schedule, now, &noise)?;
-            let loss = soft_value(&q.values(now, &z)?, &kl, alpha)?.mean_all()?.neg()?;
+            let loss = soft_value(&q.values(now, &z)?, &kl, &alpha)?.mean_all()?.neg()?;
             let metrics = [("policy_loss", &loss), ("kl", &kl.detach().mean_all()?)];
             Gradients::new([(POLICY, policy.parameters.gradient(&loss)?)], &metrics)
         };
         let ((of_critics, targets), of_policy) = both(policy.device(), of_critics, of_policy)?;
-        Ok((of_policy.plus(of_critics)?.with_metric("alpha", alpha), targets))
+        let mut gradients = of_policy.plus(of_critics)?;
+        gradients.metrics.insert("alpha", alpha);
+        Ok((gradients, targets))
     }
 
     fn step(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<()> {
         if let Some(target) = self.target_kl {
-            let excess = gradients.metrics["kl"] / (target * context.policy.latent.size() as f64) - 1.0;
-            self.log_alpha =
-                (self.log_alpha + ALPHA_RATE * excess.min(1.0)).clamp(LOG_ALPHA_RANGE[0], LOG_ALPHA_RANGE[1]);
+            let target = target * context.policy.latent.size() as f64;
+            let excess = gradients.metrics["kl"].affine(target.recip(), -1.0)?.clamp(-1.0, 1.0)?;
+            let [low, high] = LOG_ALPHA_RANGE;
+            self.log_alpha = self.log_alpha.plus(&excess.affine(ALPHA_RATE, 0.0)?)?.clamp(low, high)?;
         }
         self.q.step(gradients)
     }

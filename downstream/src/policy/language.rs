@@ -64,23 +64,22 @@ impl LanguageEncoder {
                 let (sentences, numbers) = distinct(rows.iter().copied());
                 let tokens =
                     (0..longest).flat_map(|place| sentences.iter().map(move |sentence| sentence[place]));
-                let words = self.embeddings.index_select(&Tensor::from_iter(tokens, device)?, 0)?;
+                let words = self.embeddings.rows_at(&Vec::from_iter(tokens))?;
                 let states = lstm.forward(&words, &mut lstm.zero_state(sentences.len())?)?;
                 let lasts = rows
                     .iter()
                     .zip(numbers)
                     .map(|(row, number)| ((length(row) - 1) * sentences.len()) as u32 + number);
-                Ok(states.index_select(&Tensor::from_iter(lasts, device)?, 0)?)
+                Ok(states.rows_at(&Vec::from_iter(lasts))?)
             }
             Reader::Attention { queries, values } => {
                 // Scoring the batch's distinct words once makes every product one large one.
                 let (words, numbers) = distinct(rows.iter().flat_map(|row| row[..longest].iter().copied()));
-                let words = Tensor::new(words, device)?;
                 let shape = (rows.len() * SLOPES.len(), longest);
                 // A place is an index into the flat scores, [rows × heads, words].
                 let mut places = Vec::new();
                 let mut leanings = Vec::new();
-                let count = words.elem_count();
+                let count = words.len();
                 for (row, numbers) in rows.iter().zip(numbers.chunks(longest)) {
                     for slope in SLOPES {
                         let first = (places.len() / longest * count) as u32;
@@ -91,14 +90,12 @@ impl LanguageEncoder {
                         );
                     }
                 }
-                let places = Tensor::new(places, device)?;
                 let leanings = Tensor::from_vec(leanings, shape, device)?;
                 let queries = queries.forward(context)?.reshaped((shape.0, EMBEDDING))?;
-                let scores =
-                    queries.product(&self.embeddings.index_select(&words, 0)?.t()?)?.reshaped(((),))?;
-                let weights = softmax(&scores.picked(&places, 0)?.reshaped(shape)?.plus(&leanings)?)?;
-                let by_word = scores.zeros_like()?.added_at(&places, &weights.reshaped(((),))?)?;
-                let read = by_word.reshaped((shape.0, count))?.product(&values.index_select(&words, 0)?)?;
+                let scores = queries.product(&self.embeddings.rows_at(&words)?.t()?)?.reshaped(((),))?;
+                let weights = softmax(&scores.rows_at(&places)?.reshaped(shape)?.plus(&leanings)?)?;
+                let by_word = weights.reshaped(((),))?.sums_at(&places, scores.elem_count())?;
+                let read = by_word.reshaped((shape.0, count))?.product(&values.rows_at(&words)?)?;
                 Ok(read.reshaped((rows.len(), FEATURES))?)
             }
         }

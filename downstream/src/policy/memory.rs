@@ -3,10 +3,9 @@
 use anyhow::Result;
 use candle_core::{D, Tensor};
 use candle_nn::{Init, Module, VarBuilder};
-use itertools::{iproduct, izip};
+use zpolicy_kernels::Linear;
 use zpolicy_kernels::fused::{Activation, LstmState, softmax};
 use zpolicy_kernels::trace::{Traced, cat, furthest};
-use zpolicy_kernels::{Linear, to_host};
 
 const HEADS: usize = 4;
 /// This is added to the score of an observation that is still to come, or is too old.
@@ -95,28 +94,7 @@ impl Attention {
     /// Returns each unit's largest difference from now. Untrained attention is a mean, in which one observation fades
     /// as the memory fills, and a maximum keeps it (Beck et al. 2020). The arguments are as for [`Self::attend`].
     fn largest_changes(&self, present: &Tensor, known: &Tensor) -> Result<Tensor> {
-        let (episodes, new, width) = present.dims3()?;
-        let count = known.dim(1)?;
-        let values = to_host(known)?;
-        let mut places = Vec::new();
-        let mut largest = vec![0.0; width];
-        for (episode, now) in iproduct!(0..episodes, count - new..count) {
-            let start = |slot: usize| (episode * count + slot) * width;
-            let first = places.len();
-            let own = &values[start(now)..][..width];
-            places.extend((start(now) as u32..).take(width));
-            largest.fill(0.0);
-            for from in (now.saturating_sub(self.span - 1)..now).map(start) {
-                let changes = values[from..].iter().zip(own).map(|(then, own)| (then - own).abs());
-                for (change, largest, place, index) in
-                    izip!(changes, &mut largest, &mut places[first..], from as u32..)
-                {
-                    (*largest, *place) = if change > *largest { (change, index) } else { (*largest, *place) };
-                }
-            }
-        }
-        let then = known.flatten_all()?.index_select(&Tensor::new(places, known.device())?, 0)?;
-        let changes = furthest(then.reshape(present.shape())?, known, present)?.minus(present)?;
+        let changes = furthest(known, present, self.span)?.minus(present)?;
         let mean_square = changes.squared()?.mean_along(2)?;
         Ok(changes.over(&mean_square.scaled(1.0, SMALL_CHANGE)?.each("Sqrt", Tensor::sqrt)?)?)
     }
@@ -137,10 +115,10 @@ impl Attention {
         let ages = (0..new * count).map(|cell| {
             (count - new + cell / count).checked_sub(cell % count).filter(|&age| age < self.span)
         });
-        let slots = Tensor::from_iter(ages.clone().map(|age| age.unwrap_or(0) as u32), device)?;
+        let slots = Vec::from_iter(ages.clone().map(|age| age.unwrap_or(0) as u32));
         let mask = Tensor::from_iter(ages.map(|age| age.map_or(MASKED, |_| 0.0)), device)?;
         let leanings =
-            self.age_scores.index_select(&slots, 1)?.broadcast_add(&mask)?.reshape((HEADS, new, count))?;
+            self.age_scores.t()?.rows_at(&slots)?.t()?.broadcast_add(&mask)?.reshape((HEADS, new, count))?;
         let sharpness = (keys.dim(D::Minus1)? as f64).sqrt().recip();
         let mut scores = queries.product(&keys.transposed(2, 3)?)?.scaled(sharpness, 0.0)?.plus(&leanings)?;
         if let Some(blanks) = blanks {
@@ -153,7 +131,7 @@ impl Attention {
 
 #[cfg(test)]
 mod tests {
-    use zpolicy_kernels::{Device, Parameters, Stream};
+    use zpolicy_kernels::{Device, Parameters, Stream, to_host};
 
     use super::*;
 

@@ -231,8 +231,7 @@ impl ZPolicy {
     }
 
     pub fn select(&self, inputs: &Inputs, rows: Vec<u32>) -> Result<Inputs> {
-        let rows = Tensor::new(rows, self.device())?;
-        let of_rows = |all: &Tensor| all.index_select(&rows, 0);
+        let of_rows = |all: &Tensor| all.rows_at(&rows);
         let prior = |all: &Distribution| anyhow::Ok(self.latent.distribution(of_rows(&all.parameters()?)?)?);
         Ok(Inputs {
             features: of_rows(&inputs.features)?,

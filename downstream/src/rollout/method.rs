@@ -3,10 +3,11 @@
 //! Episodes advance together, a skill at a time. Networks run once for the whole batch on the calling
 //! thread, and each skill then runs on a physics thread.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
-use zpolicy_kernels::keep_threads_awake;
+use anyhow::{Result, anyhow, ensure};
+use zpolicy_kernels::{Scalar, keep_threads_awake};
 
 use super::running::{RunningSkill, run_skills};
 use crate::agents::Agent;
@@ -85,19 +86,25 @@ pub fn update(
     mut given: Option<Gradients>,
 ) -> Result<Metrics> {
     const FIX: &str = "Lower learner.learning_rate, or set learner.max_gradient_norm";
+    let finite = |name: &str, value: f64| {
+        ensure!(value.is_finite(), "{name} is {value}. {FIX}");
+        Ok(value)
+    };
     let steps = learner.prepare(context)?;
-    let mut means = Metrics::new();
+    // A GPU's metrics are read, and so checked, only after the last step.
+    let mut sums = BTreeMap::<_, Scalar>::new();
     for step in 0..steps {
         keep_threads_awake();
         let gradients = given.take().map_or_else(|| learner.gradients(context, step), Ok)?;
         let gradients = with_auxiliary_tasks(gradients, learner, context, step)?.all_reduce(context.group)?;
-        if let Some((name, value)) = gradients.metrics.iter().find(|(_, value)| !value.is_finite()) {
-            bail!("{name} is {value}. {FIX}");
+        for (name, value) in &gradients.metrics {
+            value.at_hand().map(|value| finite(name, value)).transpose()?;
         }
         let norm = learner.apply(context, &gradients).map_err(|error| anyhow!("{error}. {FIX}"))?;
         for (name, value) in gradients.metrics.into_iter().chain([("gradient_norm", norm)]) {
-            *means.entry(name).or_default() += value / steps as f64;
+            let sum = sums.entry(name).or_default();
+            *sum = sum.plus(&value)?;
         }
     }
-    Ok(means)
+    sums.into_iter().map(|(name, sum)| Ok((name, finite(name, sum.read()?)? / steps as f64))).collect()
 }

@@ -186,8 +186,8 @@ impl Trainer {
         }
         counters.episodes += all.score().episodes as u64;
         counters.env_steps += all.score().env_steps + all.imagined_steps;
-        if let Some(replay) = learner.replay().filter(|_| episodes.is_empty()) {
-            counters.offline_steps += replay.config.gradient_steps as u64;
+        if episodes.is_empty() && learner.replay().is_some() {
+            counters.offline_steps += setup.learner.steps_of_offline_update();
             // A run that began before format 4 counts these as episodes too, and its files are named by that count.
             counters.episodes += if counters.episodes > 0 { setup.learner.batch as u64 } else { 0 };
         }
@@ -205,10 +205,15 @@ impl Trainer {
         editor.map(|editor| editor.is_set_aside = is_aside.into()).is_some()
     }
 
-    /// Returns the score on the first `count` validation episodes. Stops if `go_on` fails.
-    pub fn validate(&mut self, draws: Draws, count: usize, go_on: impl Fn() -> Result<()>) -> Result<Score> {
+    /// Returns the score on the first validation episodes, for each of `counts`. Stops if `go_on` fails.
+    pub fn validate<const N: usize>(
+        &mut self,
+        draws: Draws,
+        counts: [usize; N],
+        go_on: impl Fn() -> Result<()>,
+    ) -> Result<[Score; N]> {
         let Actor { hierarchy, rollouts, .. } = &mut self.actor;
-        evaluate(rollouts, &mut PolicyAgent::new(hierarchy, draws), Split::Val, count, go_on)
+        evaluate(rollouts, &mut PolicyAgent::new(hierarchy, draws), Split::Val, counts, go_on)
     }
 
     pub fn save(&self) -> Result<State> {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use candle_core::Tensor;
+use zpolicy_kernels::Scalar;
 
 use super::{Gradients, Learner, UpdateContext};
 use crate::batches::PaddedBatch;
@@ -42,7 +43,7 @@ pub fn with_auxiliary_tasks(
     for (task, loss) in policy.auxiliary_losses(&episodes, &rows, stream)? {
         let metric = gradients.metrics.entry(task.metric).or_default();
         let Some(loss) = loss else { continue };
-        *metric += share * f64::from(loss.to_scalar::<f32>()?);
+        *metric = metric.plus(&Scalar::of(&loss)?.affine(share, 0.0)?)?;
         terms.push((loss * (share * task.weight))?);
     }
     if terms.is_empty() {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use candle_core::Tensor;
-use zpolicy_kernels::to_host;
+use zpolicy_kernels::{Scalar, to_host};
 
 use crate::distributed::ProcessGroup;
 
@@ -18,7 +18,7 @@ pub type Metrics = BTreeMap<&'static str, f64>;
 pub struct Gradients {
     /// One flat vector for each network that the learner trains.
     pub networks: BTreeMap<&'static str, Tensor>,
-    pub metrics: Metrics,
+    pub metrics: BTreeMap<&'static str, Scalar>,
 }
 
 impl Gradients {
@@ -27,12 +27,12 @@ impl Gradients {
         networks: [(&'static str, Tensor); N],
         losses: &[(&'static str, &Tensor)],
     ) -> Result<Self> {
-        let value = |&(name, loss): &(_, &Tensor)| Ok((name, loss.to_scalar::<f32>()?.into()));
+        let value = |&(name, loss): &(_, &Tensor)| Ok((name, Scalar::of(loss)?));
         Ok(Self { networks: networks.into(), metrics: losses.iter().map(value).collect::<Result<_>>()? })
     }
 
     pub fn with_metric(mut self, name: &'static str, value: f64) -> Self {
-        self.metrics.insert(name, value);
+        self.metrics.insert(name, Scalar::Host(value));
         self
     }
 
@@ -51,13 +51,13 @@ impl Gradients {
         if group.size() == 1 {
             return Ok(self);
         }
-        let mut sums = Vec::from_iter(self.metrics.values().copied());
+        let mut sums = self.metrics.values().map(Scalar::read).collect::<Result<Vec<_>>>()?;
         for vector in self.networks.values() {
             sums.extend(to_host(vector)?.into_iter().map(f64::from));
         }
         group.sum(&mut sums);
         let mut sums = sums.into_iter();
-        self.metrics.values_mut().zip(sums.by_ref()).for_each(|(value, sum)| *value = sum);
+        self.metrics.values_mut().zip(sums.by_ref()).for_each(|(value, sum)| *value = Scalar::Host(sum));
         for vector in self.networks.values_mut() {
             let own = sums.by_ref().take(vector.elem_count()).map(|sum| sum as f32);
             *vector = Tensor::from_iter(own, vector.device())?;

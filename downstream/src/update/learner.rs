@@ -5,7 +5,7 @@ use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::Sample;
-use zpolicy_kernels::{Adam, AdamStep, Distribution, Stateful, Stream};
+use zpolicy_kernels::{Adam, AdamStep, Distribution, Scalar, Stateful, Stream};
 
 use super::{Gradients, POLICY};
 use crate::agents::{Editor, Wrapper};
@@ -26,7 +26,7 @@ pub trait Learner: Stateful {
     fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients>;
 
     /// Returns the norm of the z-policy's gradient before clipping.
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64>;
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar>;
 
     /// Returns its part in acting while the next batch is collected, such as a search or a choice by its critic.
     fn wrapper(&self, _: &UpdateContext) -> Result<Option<Box<dyn Wrapper>>> {
@@ -104,7 +104,7 @@ impl UpdateContext<'_> {
     }
 
     /// Takes the z-policy's step, and returns its gradient's norm.
-    pub fn step_policy(&self, adam: &mut Adam, gradients: &Gradients) -> Result<f64> {
+    pub fn step_policy(&self, adam: &mut Adam, gradients: &Gradients) -> Result<Scalar> {
         adam.step(&self.policy.parameters, &gradients.networks[POLICY], self.schedule.adam)
     }
 }

@@ -4,7 +4,7 @@
 use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use itertools::chain;
-use zpolicy_kernels::{Adam, Stateful, Stream, stateful};
+use zpolicy_kernels::{Adam, Scalar, Stateful, Stream, stateful};
 
 use super::stopping::Stopping;
 use super::{Gradients, Learner, OffPolicyConfig, UpdateContext};
@@ -111,7 +111,7 @@ impl OffPolicy {
 }
 
 impl Learner for OffPolicy {
-    fn prepare(&mut self, &UpdateContext { batch, discount, .. }: &UpdateContext) -> Result<usize> {
+    fn prepare(&mut self, &UpdateContext { batch, discount, group, .. }: &UpdateContext) -> Result<usize> {
         let Self { replay, returns, .. } = self;
         let is_early = returns.is_empty() && batch.episodes.is_empty();
         let mut count =
@@ -123,7 +123,7 @@ impl Learner for OffPolicy {
         }
         batch.episodes.iter().for_each(count);
         replay.add(&batch.episodes);
-        Ok(replay.config.gradient_steps)
+        Ok(replay.config.steps_for(&batch.episodes, group))
     }
 
     fn gradients(&mut self, context: &UpdateContext, step: usize) -> Result<Gradients> {
@@ -137,7 +137,7 @@ impl Learner for OffPolicy {
         gradients.plus(stopping.gradients(context, &batch, &targets)?)
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar> {
         let norm = context.step_policy(&mut self.adam, gradients)?;
         self.rule.step(context, gradients)?;
         self.stopping.iter_mut().try_for_each(|stopping| stopping.step(gradients))?;

@@ -1,5 +1,7 @@
 //! Layer normalisation with no weights of its own, followed by a ReLU.
 
+use std::slice::ChunksExact;
+
 use candle_core::{Result, Tensor};
 
 use crate::launch::{kernel, with_gradient};
@@ -30,17 +32,28 @@ fn mean(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
     sum_over(first, second, term) / first.len() as f32
 }
 
-/// A row's mean, and the reciprocal of its deviation.
+/// Returns each row's mean, and the reciprocal of its deviation. A row's sums wait for one another, so each pass takes
+/// all the rows, which the processor overlaps.
 #[inline(always)]
-fn moments(row: &[f32], epsilon: f32) -> (f32, f32) {
-    let centre = mean(row, row, |x, _| x);
-    (centre, (mean(row, row, |x, _| (x - centre) * (x - centre)) + epsilon).sqrt().recip())
+fn moments(rows: ChunksExact<f32>, epsilon: f32) -> Vec<[f32; 2]> {
+    let mut all = vec![[0.0; 2]; rows.len()];
+    for ([centre, _], row) in all.iter_mut().zip(rows.clone()) {
+        *centre = mean(row, row, |x, _| x);
+    }
+    for ([centre, variance], row) in all.iter_mut().zip(rows) {
+        *variance = mean(row, row, |x, _| (x - *centre) * (x - *centre));
+    }
+    for [_, scale] in &mut all {
+        *scale = (*scale + epsilon).sqrt().recip();
+    }
+    all
 }
 
 kernel! {
     pub(super) fn layer_norm(call, out) {
-        for (out, row) in out.chunks_exact_mut(call.sizes[0]).zip(call.inputs[0].chunks_exact(call.sizes[0])) {
-            let (centre, scale) = moments(row, call.scalars[0]);
+        let rows = call.inputs[0].chunks_exact(call.sizes[0]);
+        let moments = moments(rows.clone(), call.scalars[0]);
+        for ((out, row), [centre, scale]) in out.chunks_exact_mut(call.sizes[0]).zip(rows).zip(moments) {
             for (y, x) in out.iter_mut().zip(row) {
                 *y = relu((x - centre) * scale);
             }
@@ -50,8 +63,9 @@ kernel! {
 
 kernel! {
     pub(super) fn layer_norm_backward(call, out) {
-        for (gradient, row) in out.chunks_exact_mut(call.sizes[0]).zip(call.inputs[0].chunks_exact(call.sizes[0])) {
-            let (centre, scale) = moments(row, call.scalars[0]);
+        let rows = call.inputs[0].chunks_exact(call.sizes[0]);
+        let moments = moments(rows.clone(), call.scalars[0]);
+        for ((gradient, row), [centre, scale]) in out.chunks_exact_mut(call.sizes[0]).zip(rows).zip(moments) {
             let passed = |x: f32, gradient: f32| if x > centre { gradient } else { 0.0 };
             let shift = mean(row, gradient, passed);
             let stretch = mean(row, gradient, |x, gradient| passed(x, gradient) * (x - centre) * scale);

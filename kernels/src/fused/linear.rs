@@ -47,9 +47,23 @@ pub fn linear(input: &Tensor, weight: &Tensor, bias: &Tensor, activation: Activa
         Ok([
             route_gradient(input, |out| add_product(out, &d_sum, &w))?,
             route_gradient(weight, |out| add_product(out, &d_sum.t()?, &x))?,
-            route_gradient(bias, |out| column_sums().on(width, &[&d_sum]).sizes(&[rows, width]).update(out))?,
+            route_gradient(bias, |out| add_rows(out, &d_sum))?,
         ])
     })
+}
+
+/// Adds every row of `rows` [rows, width] to `out` [width]. A convolution has a row for each pixel, so many rows are
+/// first dealt out among partial sums, which a GPU takes at once.
+fn add_rows(out: &Tensor, rows: &Tensor) -> Result<()> {
+    const MAX_SERIAL_ROWS: usize = 256;
+    let (count, width) = rows.dims2()?;
+    let add = |out: &Tensor| column_sums().on(out.elem_count(), &[rows]).sizes(&[count * width]).update(out);
+    if count <= MAX_SERIAL_ROWS {
+        return add(out);
+    }
+    let partial = Tensor::zeros((count.isqrt(), width), DType::F32, out.device())?;
+    add(&partial)?;
+    add_rows(out, &partial)
 }
 
 /// Returns the activation of `sums` [rows × width]. It takes them over, unless the backward pass needs them.
@@ -98,7 +112,8 @@ kernel! {
     fn activation_backward(call, out) {
         let pairs = out.iter_mut().zip(call.inputs[0]);
         match call.sizes[0] {
-            1 => for (gradient, &y) in pairs { *gradient = if y > 0.0 { *gradient } else { 0.0 } },
+            // A choice would become masked stores, which are slow on AMD.
+            1 => for (gradient, &y) in pairs { *gradient *= f32::from(y > 0.0) },
             _ => for (gradient, y) in pairs { *gradient *= 1.0 - y * y },
         }
     }
@@ -106,7 +121,7 @@ kernel! {
 
 kernel! {
     fn column_sums(call, out) {
-        for row in call.inputs[0].chunks_exact(out.len()) {
+        for row in call.inputs[0].chunks(out.len()) {
             for (sum, value) in out.iter_mut().zip(row) {
                 *sum += value;
             }

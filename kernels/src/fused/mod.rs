@@ -4,7 +4,9 @@
 mod convolution;
 mod differences;
 mod divergence;
+mod furthest;
 mod gaussian;
+mod indexing;
 mod layer_norm;
 mod linear;
 mod lstm;
@@ -21,7 +23,9 @@ use candle_core::{Result, Shape, Tensor, bail};
 
 pub use convolution::{Window, convolution, max_pool};
 pub use differences::{ColumnMap, reference_differences};
+pub use furthest::furthest_of_last;
 pub use gaussian::{Gaussian, Sample, UNIT_VARIANCE};
+pub use indexing::{rows_at, sums_at};
 pub use layer_norm::layer_norm_relu;
 pub use linear::{Activation, linear};
 pub(crate) use linear::{activate, add_column_sums, undo_activation};
@@ -29,7 +33,7 @@ pub use lstm::{LstmState, lstm};
 pub use policy_loss::episode_losses;
 pub use softmax::{log_softmax, one_hot_max, softmax};
 pub use squared_error::mean_squared_error;
-pub(crate) use squared_error::sum_of_squares;
+pub(crate) use squared_error::{scaled_by, sum_of_squares};
 pub use stop::{StopOutput, stop_head};
 
 /// A GPU kernel trusts its sizes, so each operation checks its tensors first.

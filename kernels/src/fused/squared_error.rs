@@ -2,6 +2,7 @@
 
 use candle_core::{Result, Tensor};
 
+use super::expect_shape;
 use crate::launch::{kernel, with_gradient};
 
 /// Returns a scalar. `target` has the shape of `prediction`, and gets no gradient.
@@ -9,8 +10,24 @@ pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor
     let error = (prediction.detach() - target.detach())?;
     let share = 1.0 / error.elem_count() as f64;
     with_gradient((sum_of_squares(&error)? * share)?, [prediction], move |gradient| {
-        Ok([Some((&error * (2.0 * share * f64::from(gradient.to_scalar::<f32>()?)))?)])
+        Ok([Some(scaled_by(&error, gradient, 2.0 * share as f32)?)])
     })
+}
+
+/// Multiplies `values` by `constant` and by the scalar `factor`, which stays on its device and gets no gradient.
+pub(crate) fn scaled_by(values: &Tensor, factor: &Tensor, constant: f32) -> Result<Tensor> {
+    expect_shape("a factor", factor, ())?;
+    let out =
+        scale().on(values.elem_count(), &[values, factor]).scalars(&[constant]).output(values.shape())?;
+    let factor = factor.detach();
+    with_gradient(out, [values], move |gradient| Ok([Some(scaled_by(gradient, &factor, constant)?)]))
+}
+
+kernel! {
+    fn scale(call, out) {
+        let factor = call.scalars[0] * call.inputs[1][0];
+        out.iter_mut().zip(call.inputs[0]).for_each(|(out, value)| *out = factor * value);
+    }
 }
 
 /// Returns a scalar without a gradient.

@@ -250,6 +250,44 @@ fn mean_squared_error_matches() {
 }
 
 #[test]
+fn a_bias_sums_more_rows_than_one_thread_takes() {
+    let inputs = [random("x", (1000, 2), 1.0), random("w", (3, 2), 1.0), random("b", 3, 1.0)];
+    let fused = |t: &[Tensor]| Ok(vec![linear(&t[0], &t[1], &t[2], Activation::None)?]);
+    compare("linear", &inputs, 3, &fused, &|t| {
+        Ok(vec![plain::linear(&t[0], &t[1], &t[2], Activation::None)?])
+    });
+}
+
+#[test]
+fn taking_and_summing_rows_match() {
+    for (rows, width) in SIZES {
+        let places = Vec::from_iter((0..2 * rows as u32).map(|term| term * term % rows as u32));
+        let inputs = [random("table", (rows, width), 1.0), random("terms", (places.len(), width), 1.0)];
+        let fused = |t: &[Tensor]| Ok(vec![rows_at(&t[0], &places)?, sums_at(&t[1], &places, rows)?]);
+        compare("rows", &inputs, 2, &fused, &|t| {
+            let places = Tensor::new(&places[..], &Device::Cpu)?;
+            Ok(vec![t[0].index_select(&places, 0)?, t[0].zeros_like()?.index_add(&places, &t[1], 0)?])
+        });
+        assert!(rows_at(&inputs[0], &[rows as u32]).is_err());
+    }
+}
+
+#[test]
+fn the_furthest_of_the_last_slots_matches() {
+    for (slots, new, span) in [(1, 1, 1), (5, 5, 3), (9, 2, 8), (7, 4, 4)] {
+        let inputs = [random("known", (3, slots, 19), 1.0)];
+        compare("furthest", &inputs, 1, &|t| Ok(vec![furthest_of_last(&t[0], new, span)?]), &|t| {
+            let at = |now: usize| {
+                let first = now.saturating_sub(span - 1);
+                let window = t[0].narrow(1, first, now + 1 - first)?.contiguous()?;
+                window.gather(&window.broadcast_sub(&t[0].narrow(1, now, 1)?)?.abs()?.argmax_keepdim(1)?, 1)
+            };
+            Ok(vec![Tensor::cat(&(slots - new..slots).map(at).collect::<Result<Vec<_>>>()?, 1)?])
+        });
+    }
+}
+
+#[test]
 fn nothing_under_the_mask_reaches_a_result() {
     let mask = Tensor::new(&[[1f32], [0.0]], device()).unwrap();
     let values = Tensor::new(&[[2f32], [f32::NAN]], device()).unwrap();

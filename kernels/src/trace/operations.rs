@@ -1,10 +1,11 @@
 //! candle's operations, each with its ONNX form. Those of two tensors broadcast, and a flag is 1 or 0.
 
 use candle_core::shape::ShapeWithOneHole;
-use candle_core::{DType, Result, Tensor};
+use candle_core::{DType, Device, Result, Tensor};
 
 use super::message::{Attribute, BOOL, FLOAT};
 use super::record;
+use crate::fused;
 
 /// Records one node that takes just these inputs.
 fn plain(kind: &str, output: Result<Tensor>, inputs: &[&Tensor]) -> Result<Tensor> {
@@ -29,10 +30,9 @@ pub fn cat(parts: &[impl AsRef<Tensor>], axis: usize) -> Result<Tensor> {
     })
 }
 
-/// Records that `chosen` [rows, 1, width] holds, in each column, the first of `known` [rows, count, width] that is
-/// furthest from `present`.
-pub fn furthest(chosen: Tensor, known: &Tensor, present: &Tensor) -> Result<Tensor> {
-    record(chosen, &[known, present], |trace, names| {
+/// This is [`fused::furthest_of_last`], where `known` ends with `present`. A trace has one present slot, and `span` known ones.
+pub fn furthest(known: &Tensor, present: &Tensor, span: usize) -> Result<Tensor> {
+    record(fused::furthest_of_last(known, present.dim(1)?, span)?, &[known, present], |trace, names| {
         let changes = trace.node("Sub", names, []);
         let sizes = trace.node("Abs", &[&changes], []);
         let places = trace.node("ArgMax", &[&sizes], [Attribute::int("axis", 1)]);
@@ -166,29 +166,38 @@ pub trait Traced: AsRef<Tensor> {
         })
     }
 
-    /// Takes the slices at these `places`, which are `u32`.
-    fn picked(&self, places: &Tensor, axis: usize) -> Result<Tensor> {
-        record(self.as_ref().index_select(places, axis)?, &[self.as_ref(), places], |trace, names| {
-            Ok(trace.node("Gather", names, [Attribute::int("axis", axis)]))
+    /// Takes the slices of the first axis at these `places`.
+    fn rows_at(&self, places: &[u32]) -> Result<Tensor> {
+        record(fused::rows_at(self.as_ref(), places)?, &[self.as_ref()], |trace, names| {
+            let places = trace.name(&Tensor::new(places, &Device::Cpu)?)?;
+            Ok(trace.node("Gather", &[names[0], &places], []))
         })
     }
 
-    /// Adds each of `values` to this vector at its place.
-    fn added_at(&self, places: &Tensor, values: &Tensor) -> Result<Tensor> {
-        record(
-            self.as_ref().index_add(places, values, 0)?,
-            &[self.as_ref(), places, values],
-            |trace, names| Ok(trace.node("ScatterElements", names, [Attribute::text("reduction", "add")])),
-        )
+    /// Returns a vector of `count` sums, to which each of this vector's numbers is added at its place.
+    fn sums_at(&self, places: &[u32], count: usize) -> Result<Tensor> {
+        record(fused::sums_at(self.as_ref(), places, count)?, &[self.as_ref()], |trace, names| {
+            let zeros = trace.name(&Tensor::zeros(count, DType::F32, &Device::Cpu)?)?;
+            let places = trace.name(&Tensor::new(places, &Device::Cpu)?)?;
+            Ok(trace.node(
+                "ScatterElements",
+                &[&zeros, &places, names[0]],
+                [Attribute::text("reduction", "add")],
+            ))
+        })
     }
 
     /// Takes these columns of [rows, columns].
     fn columns(&self, columns: impl IntoIterator<Item = usize>) -> Result<Tensor> {
         let places = Vec::from_iter(columns.into_iter().map(|column| column as u32));
-        match places.len() {
-            0 => Tensor::zeros((self.as_ref().dim(0)?, 0), DType::F32, self.as_ref().device()),
-            _ => self.picked(&Tensor::new(places, self.as_ref().device())?, 1),
+        let own = self.as_ref();
+        if places.is_empty() {
+            return Tensor::zeros((own.dim(0)?, 0), DType::F32, own.device());
         }
+        let places = Tensor::new(places, own.device())?;
+        record(own.index_select(&places, 1)?, &[own, &places], |trace, names| {
+            Ok(trace.node("Gather", names, [Attribute::int("axis", 1)]))
+        })
     }
 }
 
@@ -198,5 +207,5 @@ impl Traced for Tensor {}
 pub fn row(values: impl IntoIterator<Item = f32>) -> Result<Tensor> {
     let values = Vec::from_iter(values);
     let count = values.len();
-    Tensor::from_vec(values, (1, count), &candle_core::Device::Cpu)
+    Tensor::from_vec(values, (1, count), &Device::Cpu)
 }

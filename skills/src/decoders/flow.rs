@@ -33,8 +33,8 @@ pub const ENTRY: DecoderEntry = DecoderEntry {
 const FREQUENCIES: [f32; 3] = [PI, 2.0 * PI, 4.0 * PI];
 const TIME_FEATURES: usize = 1 + 2 * FREQUENCIES.len();
 /// Rounds of fixed-point iteration that undo one Euler step, and at least this many undo them all.
-const INVERSE_ROUNDS: usize = 4;
-const ALL_INVERSE_ROUNDS: usize = 32;
+const INVERSE_ROUNDS: usize = 2;
+const ALL_INVERSE_ROUNDS: usize = 16;
 /// The inverse has failed if its z misses its segment by this much, in the deviations of the cosines' weights.
 const MAX_INVERSE_ERROR: f32 = 0.25;
 /// An encoded z is all but certain.
@@ -209,11 +209,15 @@ impl SkillModel for Flow {
     /// Runs the flow backwards.
     fn encode(&self, Segments { poses, context, .. }: &Segments) -> Result<Distribution> {
         let mut x = self.weights(&(poses - self.guess(context)?.detach())?)?;
+        // The paths are nearly straight, so each step's search starts from the change of the step after it. The
+        // last step has none, and takes twice the rounds.
+        let mut change = x.zeros_like()?;
+        let rounds = INVERSE_ROUNDS.max(ALL_INVERSE_ROUNDS / self.steps);
         for step in (0..self.steps).rev() {
-            let after = x.clone();
-            for _ in 0..INVERSE_ROUNDS.max(ALL_INVERSE_ROUNDS / self.steps) {
-                x = (&after - self.euler_change(&x, step, context)?)?;
+            for _ in 0..if step + 1 == self.steps { 2 * rounds } else { rounds } {
+                change = self.euler_change(&(&x - &change)?, step, context)?;
             }
+            x = (x - &change)?;
         }
         let spread = Tensor::full(ENCODED_SPREAD, x.shape(), x.device())?;
         Ok(Distribution::Gaussian(Gaussian { mean: x, spread, scale: 1.0 }))

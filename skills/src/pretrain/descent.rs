@@ -6,6 +6,9 @@ use anyhow::{Context, Result};
 use candle_core::Tensor;
 use zpolicy_kernels::{Adam, AdamStep, Parameters, State, Stateful, keep_threads_awake};
 
+/// A GPU skips a step whose gradient is not finite, and is asked only this often whether it has come to that.
+const STEPS_BETWEEN_CHECKS: usize = 200;
+
 /// One network's part of pretraining.
 pub struct Stage {
     pub name: &'static str,
@@ -56,9 +59,11 @@ pub fn descend<S: Stateful>(
             warn_of_unreached(parameters, &loss, supervisor)?;
         }
         let settings = AdamStep { learning_rate, max_norm: Some(1.0) };
-        adam.step(parameters, &parameters.gradient(&loss)?, settings).with_context(|| {
-            format!("pretraining diverged at step {}; lower skills.learning_rate", step + 1)
-        })?;
+        let diverged = || format!("pretraining diverged at step {}; lower skills.learning_rate", step + 1);
+        let norm = adam.step(parameters, &parameters.gradient(&loss)?, settings).with_context(diverged)?;
+        if (stage.steps - 1 - step).is_multiple_of(STEPS_BETWEEN_CHECKS) {
+            Adam::check_norm(norm.read()?).with_context(diverged)?;
+        }
         supervisor.after_step(stage, step + 1, &|| {
             let mut state = State::default();
             parameters.save_as("weights", &mut state)?;

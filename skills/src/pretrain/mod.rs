@@ -35,6 +35,7 @@ use observations::{Observations, SAMPLE_ROWS};
 use spans::Spans;
 
 /// The held-out rows that a skill file keeps, to be shown with it.
+const MAX_AUTO_LATENT: usize = 1024;
 const KEPT_ROWS: usize = 1000;
 /// A decoder of histories reads each observation clipped to this many deviations.
 const CLIP: f32 = 5.0;
@@ -72,6 +73,7 @@ pub fn pretrain(job: &Pretraining, supervisor: &mut dyn Supervisor) -> Result<(S
         length / 2
     );
     let mut corpus = Corpus::new(sources, config, seed)?;
+    let latent = latent.unwrap_or(MAX_AUTO_LATENT.min(2 * corpus.columns.len()));
     let entry = find_decoder(&config.decoder)?;
     let found = Observations::new(sources, &corpus);
     let condition = config

@@ -320,7 +320,7 @@ fn every_decoder_can_read_the_observation_and_writes_targets_from_the_measured_p
             SkillsConfig { condition: Some(Condition::Observation), kl_weight: 1.0, ..small(decoder, 400) };
         let trained = pretrained(commanded(), &config, 0);
         let skills = Skills::from_file(&trained.to_file().unwrap(), &Device::Cpu).unwrap();
-        let z = Tensor::zeros((1, config.latent), candle_core::DType::F32, &Device::Cpu).unwrap();
+        let z = Tensor::zeros((1, config.latent.unwrap()), candle_core::DType::F32, &Device::Cpu).unwrap();
         for sign in [-1.0, 1.0] {
             let targets = to_host(&skills.decode(&z, &[0.0, sign]).unwrap().poses).unwrap();
             // A spring starts at rest, so it takes some steps to get ahead of the pose.

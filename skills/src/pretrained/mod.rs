@@ -186,7 +186,7 @@ impl Skills {
         let architecture = &self.description.architecture;
         config.length = Some(architecture.length);
         config.min_length = architecture.min_length;
-        config.latent = architecture.latent;
+        config.latent = Some(architecture.latent);
         config.width = architecture.width;
         config.layers = architecture.layers;
         config.encoder =

@@ -27,7 +27,7 @@ use zpolicy_sim::Task;
 pub use results::RESULTS;
 pub use summary::summarise;
 
-use crate::config::{Config, Key, Layer, lay_over};
+use crate::config::{Config, Key, Layer, lay_over, with_recipe_of_environment};
 use crate::process::{Interrupted, StopRequest};
 use crate::run::{RunFolder, resume, score_on_test, shared_skills, start};
 use crate::search::paths::check_found;
@@ -200,6 +200,7 @@ impl Sweep {
         } else {
             let chosen = self.settings(job)?;
             check_found(&chosen)?;
+            let chosen = with_recipe_of_environment(chosen)?;
             let shared = self.folder.path.join("skills");
             // A benchmark reports each run's whole time, so each pretrains for itself.
             let skills = match self.plan.benchmark {

@@ -13,7 +13,7 @@ use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::{episode_losses, stop_head};
-use zpolicy_kernels::{Adam, stateful, to_host};
+use zpolicy_kernels::{Adam, Scalar, stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
 use super::{Build, LearnerEntry, Pace};
@@ -92,7 +92,7 @@ impl Learner for Reinforce {
         let kl = schedule.divergence(&heads.z, &z, &inputs)?;
 
         let returns: Vec<_> = batch.episodes.iter().map(|episode| discount.returns(episode)).collect();
-        let returns = to_host(&padded.per_cell(|episode, skill| returns[episode][skill])?)?;
+        let returns = padded.numbers_per_cell(|episode, skill| returns[episode][skill]);
         // Rewarding an unlikely choice of stop raises its entropy.
         let bonus =
             padded.numbers(|segment| schedule.stop_entropy as f32 * -segment.choice.stop_log_probability());
@@ -115,14 +115,16 @@ impl Learner for Reinforce {
         let mut gradients = context.policy_gradients(&loss, &[("loss", &loss)])?;
         gradients.networks.extend(critic_gradient.map(|gradient| ("critic", gradient)));
         gradients.metrics.extend(
-            ["z_loss", "stop_loss", "kl_loss"].into_iter().zip(to_host(&terms)?.into_iter().map(f64::from)),
+            ["z_loss", "stop_loss", "kl_loss"]
+                .into_iter()
+                .zip(to_host(&terms)?.into_iter().map(|term| Scalar::Host(term.into()))),
         );
         Ok(gradients
             .with_metric("baseline_loss", critic_loss.unwrap_or(0.0))
             .with_metric("z_entropy", entropy))
     }
 
-    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<f64> {
+    fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar> {
         let norm = context.step_policy(&mut self.adam, gradients)?;
         if let Some(critic) = &mut self.baseline.critic {
             critic.step(&gradients.networks["critic"])?;

@@ -148,7 +148,10 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     };
     let gradients = learner.gradients(&context, 0).unwrap();
     learner.apply(&context, &gradients).unwrap();
-    found.insert("losses", ENTRY.metrics[..4].iter().map(|name| gradients.metrics[name] as f32).collect());
+    found.insert(
+        "losses",
+        ENTRY.metrics[..4].iter().map(|name| gradients.metrics[name].read().unwrap() as f32).collect(),
+    );
     found.insert("gradient", to_host(&gradients.networks[POLICY]).unwrap());
     found.insert(
         "weights_after",

@@ -4,6 +4,7 @@ For a reset or steps, it answers with a line of JSON that has the numbers in the
 of floats. For a drawing, it answers with RGB pixels.
 """
 
+import array
 import json
 import math
 import time
@@ -176,7 +177,7 @@ class Environment:
 
     def row(self, observation: Any, *outcome: float) -> bytes:
         seen = self.rows_of(observation, self.goal[None], None)
-        return b"".join([numpy.array(outcome, "<f4").tobytes(), seen.tobytes()])
+        return array.array("f", outcome).tobytes() + bytes(seen.tobytes())
 
     def goal_in(self, info: Mapping[Any, Any]) -> Any:
         key = self.rules.get("goal_key")

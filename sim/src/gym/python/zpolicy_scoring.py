@@ -70,7 +70,7 @@ class Entry:
         return found
 
     def of_one(self, info: Mapping[Any, Any]) -> float:
-        return self.read(*self.find(info)[:2])
+        return self.read(*self.find(info)[:2]) if info else math.nan
 
     def of_worlds(self, info: Any, asked: Array) -> Array:
         """Returns [worlds], with NaN for a world that lacks it or is not `asked`."""

@@ -196,7 +196,7 @@ class Observations:
         """Returns [worlds, floats] as `backend.rs` reads them. `added` ends the vector."""
         vector = [part.flat(observation, count) for part in self.vector]
         state = [part.flat(observation, count) for part in self.state]
-        floats = numpy.concatenate([*vector, *added, *state], 1).astype("<f4")
+        floats = numpy.concatenate([*vector, *added, *state], 1, dtype="<f4")
         if not self.pictures and not self.text:
             return floats
         sentences = [str(part.of(observation)).encode().ljust(TEXT_BYTES) for part in self.text]

@@ -10,6 +10,8 @@ from zpolicy_worker import UnusableError
 
 Array = Any
 FIX = "Fix that in the environment"
+# These are read at every step, so they skip the checks of an array.
+PLAIN_NUMBERS = (float, int, numpy.floating, numpy.integer, numpy.bool_)
 
 
 def shown(value: Any) -> str:
@@ -53,7 +55,7 @@ def shaped(name: str, given: Any, shape: tuple[int, ...], count: int | None = No
 
 
 def number(name: str, given: Any) -> float:
-    if isinstance(given, int | float):
+    if isinstance(given, PLAIN_NUMBERS):
         return float(given)
     values = numbers(name, given)
     if values.size != 1:
@@ -62,6 +64,8 @@ def number(name: str, given: Any) -> float:
 
 
 def flag(name: str, given: Any) -> bool:
+    if type(given) is bool:
+        return given
     value = number(name, given)
     if value not in (0, 1):
         raise UnusableError(f"{name} is {value}, and must be true or false. {FIX}")
@@ -76,14 +80,14 @@ def flags(name: str, given: Any, count: int) -> Array:
 
 
 def info_of(verb: str, given: Any) -> Mapping[Any, Any]:
-    if given is not None and not isinstance(given, Mapping):
+    if type(given) is not dict and given is not None and not isinstance(given, Mapping):
         raise UnusableError(f"the info of its {verb} is {shown(given)}, and must be one dict. {FIX}")
     return given or {}
 
 
 def as_number(value: Any) -> float | None:
     """Returns None for anything but one number. It is for what is only logged."""
-    if isinstance(value, int | float):
+    if isinstance(value, PLAIN_NUMBERS):
         return float(value)
     try:
         is_scalar = hasattr(value, "shape") and math.prod(value.shape) == 1

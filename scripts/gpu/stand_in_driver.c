@@ -1,0 +1,95 @@
+// Takes the place of NVIDIA's driver, cuBLAS, cuRAND and NVRTC, and counts the calls that cost time on a GPU.
+// Memory is the host's and copies are real, but no kernel runs, so every result is zero.
+// At the exit, the counts are written as JSON to the file that ZPOLICY_DRIVER_CALLS names.
+
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SUCCESS, INVALID_VALUE, OUT_OF_MEMORY };
+enum { INVALID_DEVICE = 101, MEMORY_POOLS_SUPPORTED = 115, MAX_BLOCK = 1024 };
+
+static atomic_long launches, uploads, downloads, waits, streams;
+static char handle;
+
+__attribute__((destructor)) static void report(void) {
+    const char *path = getenv("ZPOLICY_DRIVER_CALLS");
+    FILE *file = path ? fopen(path, "w") : NULL;
+    if (!file) return;
+    fprintf(file, "{\"launches\": %ld, \"uploads\": %ld, \"waits\": %ld, \"streams\": %ld}\n", launches, uploads,
+            downloads + waits, streams);
+    fclose(file);
+}
+
+#define IGNORED(name) int name() { return SUCCESS; }
+#define CREATES(name) int name(void **made) { return *made = &handle, SUCCESS; }
+#define LAUNCHES(name) int name() { return launches++, SUCCESS; }
+#define WAITS(name) int name() { return waits++, SUCCESS; }
+
+IGNORED(cuInit)
+IGNORED(cuCtxSetCurrent)
+IGNORED(cuDevicePrimaryCtxRelease_v2)
+IGNORED(cuCtxDestroy_v2)
+IGNORED(cuEventDestroy_v2)
+IGNORED(cuEventRecord)
+IGNORED(cuModuleUnload)
+IGNORED(cuStreamDestroy_v2)
+IGNORED(cuStreamWaitEvent)
+IGNORED(cublasDestroy_v2)
+IGNORED(cublasSetStream_v2)
+IGNORED(curandDestroyGenerator)
+IGNORED(curandSetPseudoRandomGeneratorSeed)
+IGNORED(curandSetStream)
+IGNORED(nvrtcCompileProgram)
+IGNORED(nvrtcDestroyProgram)
+
+CREATES(cuCtxGetCurrent)
+CREATES(cuDevicePrimaryCtxRetain)
+CREATES(cuEventCreate)
+CREATES(cuModuleGetFunction)
+CREATES(cuModuleLoad)
+CREATES(cuModuleLoadData)
+CREATES(cublasCreate_v2)
+CREATES(curandCreateGenerator)
+CREATES(nvrtcCreateProgram)
+
+LAUNCHES(cublasDgemmStridedBatched)
+LAUNCHES(cublasGemmStridedBatchedEx)
+LAUNCHES(cublasSgemmStridedBatched)
+
+WAITS(cuCtxSynchronize)
+WAITS(cuEventSynchronize)
+WAITS(cuStreamSynchronize)
+
+int cuDeviceGet(int *device, int ordinal) { return *device = 0, ordinal == 0 ? SUCCESS : INVALID_DEVICE; }
+int cuDeviceGetAttribute(int *value, int attribute) { return *value = attribute == MEMORY_POOLS_SUPPORTED, SUCCESS; }
+int cuGetErrorName(int error, const char **text) { return *text = "a stand-in's error", SUCCESS; }
+int cuGetErrorString(int error, const char **text) { return cuGetErrorName(error, text); }
+int cuStreamCreate(void **made) { return streams++, *made = &handle, SUCCESS; }
+int cuStreamIsCapturing(void *stream, int *status) { return *status = 0, SUCCESS; }
+int nvrtcGetPTXSize(void *program, size_t *size) { return *size = 1, SUCCESS; }
+int nvrtcGetPTX(void *program, char *text) { return *text = 0, SUCCESS; }
+int nvrtcGetProgramLogSize(void *program, size_t *size) { return nvrtcGetPTXSize(program, size); }
+int nvrtcGetProgramLog(void *program, char *text) { return nvrtcGetPTX(program, text); }
+
+int cuMemAllocAsync(void **memory, size_t size) { return (*memory = calloc(1, size)) ? SUCCESS : OUT_OF_MEMORY; }
+int cuMemFreeAsync(void *memory) { return free(memory), SUCCESS; }
+int cuMemAlloc_v2(void **memory, size_t size) { return waits++, cuMemAllocAsync(memory, size); }
+int cuMemFree_v2(void *memory) { return waits++, cuMemFreeAsync(memory); }
+
+int cuMemsetD8Async(void *to, unsigned char value, size_t size) { return launches++, memset(to, value, size), SUCCESS; }
+int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t size) { return launches++, memcpy(to, from, size), SUCCESS; }
+int cuMemcpyHtoDAsync_v2(void *to, void *from, size_t size) { return uploads++, memcpy(to, from, size), SUCCESS; }
+// A copy to pageable memory returns only once it is done, so it is a wait.
+int cuMemcpyDtoHAsync_v2(void *to, void *from, size_t size) { return downloads++, memcpy(to, from, size), SUCCESS; }
+
+// There is one device, so it has no peer.
+int cuMemcpyPeerAsync() { return INVALID_DEVICE; }
+
+// The driver refuses an empty grid or block too.
+int cuLaunchKernel(void *kernel, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height, unsigned depth) {
+    unsigned block = width * height * depth;
+    launches++;
+    return x && y && z && block && block <= MAX_BLOCK ? SUCCESS : INVALID_VALUE;
+}
