@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-BRIEF = """train baxter-reach --device cuda:0 --threads 2 skills.steps=1 skills.prior_steps=1 skills.scripted=2
-    learner.batch=2 train.episodes=2 eval.episodes=1 train.validation_episodes=1 train.pictures=false
-    train.score_on_exact=false policy.recurrent=false"""
+BRIEF = """train baxter-reach --device cuda:0 --threads 2 skills.steps=1 skills.prior_steps=1
+    skills.scripted=2 learner.batch=2 train.episodes=2 eval.episodes=1 train.validation_episodes=1
+    train.pictures=false train.score_on_exact=false policy.recurrent=false"""
 
 # Each has its settings, the key that counts its steps, and the most launches, uploads and waits of a step.
 STEPS = {
@@ -21,9 +21,17 @@ STEPS = {
     "prior": ("", "skills.prior_steps", (0, 0, 0)),
     "sac": ("learner.name=sac", "learner.gradient_steps", (0, 0, 0)),
     "sac with a memory": ("learner.name=sac policy.memory=4", "learner.gradient_steps", (0, 0, 0)),
-    "sac with the stop head": ("learner.name=sac policy.variable_nseg=true", "learner.gradient_steps", (0, 0, 0)),
+    "sac with the stop head": (
+        "learner.name=sac policy.variable_nseg=true",
+        "learner.gradient_steps",
+        (0, 0, 0),
+    ),
     "dqn": ("learner.name=dqn", "learner.gradient_steps", (0, 0, 0)),
-    "iql": ("learner.name=iql learner.offline_steps=1 train.episodes=none", "learner.gradient_steps", (0, 0, 0)),
+    "iql": (
+        "learner.name=iql learner.offline_steps=1 train.episodes=none",
+        "learner.gradient_steps",
+        (0, 0, 0),
+    ),
     "dagger": ("learner.name=dagger", "learner.gradient_steps", (0, 0, 0)),
     "ppo": ("learner.name=ppo learner.minibatches=1", "learner.epochs", (0, 0, 0)),
     "edit": ("learner.name=edit skills.decoder=flow", "learner.replay_ratio", (0, 0, 0)),

@@ -1,8 +1,8 @@
 """Times zpolicy and RLtools on Pendulum in turns: with their defaults to a return of -200, and one SAC step.
 
 Usage, from the scripts folder: python -m peers.pendulum_race PROGRAM [SEED...]
-It needs `pip install rltools setuptools`, a C++ compiler and OpenBLAS's headers. Neither side's time has its start-up or
-its scoring. zpolicy's has its pretraining. Both are scored on the same 16 episodes.
+It needs `pip install rltools setuptools`, a C++ compiler and OpenBLAS's headers. Both sides are scored on the
+same 16 episodes. Neither's time has its start-up or its scoring, and zpolicy's has its pretraining.
 """
 
 import csv
@@ -33,30 +33,30 @@ TRAIN = "train gym:Pendulum-v1 train.pictures=false"
 # A batch's worth of episodes starts every worker and environment before training does.
 UNSCORED = "eval.episodes=4 train.validation_episodes=1"
 # These are RLtools' networks and batch, with a gradient step for each control step.
-ITS_SIZES = """skills.decoder=none policy.layers=1 policy.direct=false learner.layer_norm=false learner.replay_batch=100
-    --threads 1"""
+ITS_SIZES = """skills.decoder=none policy.layers=1 policy.direct=false learner.layer_norm=false
+    learner.replay_batch=100 --threads 1"""
 
 
-def run(program: str, words: str) -> tuple[dict[str, Any], list[dict[str, str]]]:
+def run(program: str, words: str) -> list[dict[str, str]]:
     with tempfile.TemporaryDirectory() as folder:
-        summary = Program(Path(program), Path(folder))(*f"{TRAIN} {words} --out run".split())
-        return summary, list(csv.DictReader(Path(folder, "run/metrics.csv").read_text().splitlines()))
+        Program(Path(program), Path(folder))(*f"{TRAIN} {words} --out run".split())
+        return list(csv.DictReader(Path(folder, "run/metrics.csv").read_text().splitlines()))
 
 
 def ours(program: str, seed: str) -> tuple[float, int]:
     """Returns the seconds and the steps. Scoring does not change a run, so a second one is timed without it."""
     scored = f"train.validate_every_steps={PERIOD} train.validation_episodes={EPISODES} eval.episodes=1"
-    _, lines = run(program, f"{scored} train.env_steps={MAX_STEPS} --seed {seed}")
+    lines = run(program, f"{scored} train.env_steps={MAX_STEPS} --seed {seed}")
     steps = next((int(line["env_steps"]) for line in lines if float(line["val_return"]) >= WANTED), 0)
     if not steps:
         return math.inf, MAX_STEPS
-    _, lines = run(program, f"{UNSCORED} train.env_steps={steps} --seed {seed}")
-    _, idle = run(program, f"{UNSCORED} train.episodes=0 skills.decoder=none")
+    lines = run(program, f"{UNSCORED} train.env_steps={steps} --seed {seed}")
+    idle = run(program, f"{UNSCORED} train.episodes=0 skills.decoder=none")
     return float(lines[-1]["seconds"]) - float(idle[0]["seconds"]), steps
 
 
 def our_step(program: str) -> float:
-    _, lines = run(program, f"{UNSCORED} {ITS_SIZES} train.env_steps={5 * PERIOD}")
+    lines = run(program, f"{UNSCORED} {ITS_SIZES} train.env_steps={5 * PERIOD}")
     return (float(lines[-1]["seconds"]) - float(lines[0]["seconds"])) / int(lines[-1]["env_steps"])
 
 

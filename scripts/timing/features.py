@@ -1,7 +1,7 @@
-"""Times each feature on a small and a large input, through the command and through Python, and prints one table.
+"""Times each feature on a small and a large input, through the command and through Python, in one table.
 
 Usage: PYTHONPATH=scripts python scripts/timing/features.py PROGRAM, with zpolicy and Gymnasium installed.
-The data is random. The small set has 10,000 rows, and the large one a million. The runs have networks of 64 and 512 units.
+The data is random, with 10,000 rows or a million. The networks have 64 or 512 units.
 """
 
 import contextlib
@@ -15,13 +15,14 @@ from pathlib import Path
 import numpy
 import zpolicy
 from common.command import Program, header, row
-from demos.time_large import write
+from common.random_data import write
 
 SIZES = {"small": (10_000, 64, 10), "large": (1_000_000, 512, 1000)}
 QUIET = "eval.episodes=1 train.validation_episodes=1 train.pictures=false"
 FLOW = f"train gym:wide:Wide recipe=steering skills.demos=data.npz skills.steps=1 train.episodes=0 {QUIET}"
-REACH = f"""train baxter-reach skills.steps=1 skills.prior_steps=1 skills.scripted=8 train.score_on_exact=false {QUIET}
-    policy.recurrent=false policy.width=WIDTH learner.critic_width=WIDTH learner.batch=8 train.episodes=8"""
+REACH = f"""train baxter-reach skills.steps=1 skills.prior_steps=1 skills.scripted=8 {QUIET}
+    policy.recurrent=false policy.width=WIDTH learner.critic_width=WIDTH learner.batch=8 train.episodes=8
+    train.score_on_exact=false"""
 STEPS = 200
 # A feature's time is that of its command, less that of any second one.
 COMMANDS: dict[str, list[str]] = {
@@ -29,7 +30,9 @@ COMMANDS: dict[str, list[str]] = {
     "reading NumPy": ["demos inspect data.npz"],
     "reading HDF5": ["demos inspect data.hdf5"],
     "encoding for a flow": [FLOW, f"{FLOW} learner.demo_share=0"],
-    f"{STEPS} steps of pretraining": [f"{REACH} skills.width=WIDTH skills.steps={steps}" for steps in (STEPS + 1, 1)],
+    f"{STEPS} steps of pretraining": [
+        f"{REACH} skills.width=WIDTH skills.steps={steps}" for steps in (STEPS + 1, 1)
+    ],
     **{
         f"{STEPS} steps of `{learner}`": [
             f"{REACH} learner.name={learner} {words} learner.{key}={steps}" for steps in (STEPS + 1, 1)
@@ -42,7 +45,8 @@ COMMANDS: dict[str, list[str]] = {
         ]
     },
     f"{STEPS} steps of `ppo`": [
-        f"{REACH} learner.name=ppo learner.minibatches=4 learner.epochs={epochs}" for epochs in (STEPS // 4 + 1, 1)
+        f"{REACH} learner.name=ppo learner.minibatches=4 learner.epochs={epochs}"
+        for epochs in (STEPS // 4 + 1, 1)
     ],
     "10 or 1,000 episodes of `eval`": ["eval run --episodes EPISODES"],
     "the same of Pendulum, at random": ["eval --agent random task.name=gym:Pendulum-v1 --episodes EPISODES"],

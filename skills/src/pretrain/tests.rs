@@ -13,7 +13,8 @@ use crate::demos::{Column, Demonstration, Role};
 use crate::{Rebuilt, SKILLS_FORMAT};
 
 fn small(decoder: &str, steps: usize) -> SkillsConfig {
-    let sizes = SkillsConfig { latent: 3, width: 32, batch: 32, learning_rate: 0.01, ..Default::default() };
+    let sizes =
+        SkillsConfig { latent: Some(3), width: 32, batch: 32, learning_rate: 0.01, ..Default::default() };
     SkillsConfig { decoder: decoder.into(), steps: Some(steps), prior_steps: steps, ..sizes }
 }
 
