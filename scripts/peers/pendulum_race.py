@@ -44,7 +44,7 @@ def run(program: str, words: str) -> list[dict[str, str]]:
 
 
 def ours(program: str, seed: str) -> tuple[float, int]:
-    """Returns the seconds and the steps. Scoring does not change a run, so a second one is timed without it."""
+    """Returns the seconds and the steps. Scoring does not change a run, so a second is timed without it."""
     scored = f"train.validate_every_steps={PERIOD} train.validation_episodes={EPISODES} eval.episodes=1"
     lines = run(program, f"{scored} train.env_steps={MAX_STEPS} --seed {seed}")
     steps = next((int(line["env_steps"]) for line in lines if float(line["val_return"]) >= WANTED), 0)

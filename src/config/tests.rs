@@ -60,12 +60,14 @@ fn a_setting_changes_no_other_but_by_the_manuals_rules() {
     for task in ["baxter-lift", "kitchen", "gym:Pendulum-v1", example] {
         for demos in ["", " skills.demos=/data"] {
             let base = words(&format!("task.name={task}{demos}")).unwrap();
+            let chosen_by_worlds = task.starts_with("gym:") && demos.is_empty();
             let resolved = |words: &Layer| Layer::of(&Config::new(words).unwrap()).unwrap();
             let usual = resolved(&base);
-            // These three choose the recipe.
-            for key in
-                KEYS.iter().filter(|key| !["recipe", "task.name", "skills.demos"].contains(&&*key.name))
-            {
+            let chooses_recipe = |key: &str| {
+                ["recipe", "task.name", "skills.demos"].contains(&key)
+                    || chosen_by_worlds && key == "task.worlds"
+            };
+            for key in KEYS.iter().filter(|key| !chooses_recipe(&key.name)) {
                 for value in other_values(key, &usual.0[&*key.name]) {
                     let changed = lay_over(base.clone(), &Layer([(&*key.name, value.clone())].into()));
                     let allowed = may_change(&key.name, &value);

@@ -89,9 +89,9 @@ fn a_task_with_no_goal_to_relabel_is_explained() {
         &["sparse compute_reward"],
     );
     desk.refuses(
-        &format!("train {HAIRPIN} learner.hindsight=0.8"),
+        &format!("train {HAIRPIN} recipe=gym learner.hindsight=0.8"),
         &["learner.name=sac", "recipe=hindsight"],
     );
     desk.refuses("train gym:Pendulum-v1 policy.map=true", &["achieved"]);
-    desk.refuses(&format!("train {HAIRPIN} policy.map=true"), &["policy.map", "recipe=hindsight"]);
+    desk.refuses(&format!("train {HAIRPIN} recipe=gym policy.map=true"), &["policy.map", "recipe=hindsight"]);
 }

@@ -54,7 +54,7 @@ fn an_encoder_travels_in_its_skill_file_and_names_the_cameras_that_it_needs() {
     assert!(desk.read("run/config.toml").contains("encoder = \"small\""));
     let message = desk.failure(&format!("{train} task.name=arm/reach.toml --out blind"));
     assert!(message.contains("view:depth at 16 by 16") && message.contains("no camera"), "{message}");
-    desk.refuses("task check gym:Pendulum-v1 task.cameras=view", &["`view`", "its pictures: none"]);
+    desk.refuses("task check gym:Pendulum-v1 task.cameras=view", &["`view`", "observes none"]);
 }
 
 #[test]

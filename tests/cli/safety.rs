@@ -181,12 +181,12 @@ fn what_cannot_work_or_has_no_effect_is_said_before_any_work() {
     desk.refuses("replay nowhere --size 4096x4096 --out film.mp4", &["3840"]);
 
     let (summary, notes) =
-        desk.json_and_notes(&format!("train gym:Pendulum-v1 {BRIEF} learner.layer_norm=true --out run"));
+        desk.json_and_notes(&format!("train gym:Pendulum-v1 {BRIEF} learner.epochs=3 --out run"));
     assert!(
         summary["success"].is_null() && summary["exact"].is_null() && !notes.contains("success"),
         "{notes}"
     );
-    assert!(notes.contains("learner.layer_norm has no effect"), "{notes}");
+    assert!(notes.contains("learner.epochs has no effect"), "{notes}");
     let output = desk.command("eval run task.physics=exact").output().unwrap();
     let text = String::from_utf8_lossy(&output.stdout);
     assert!(!text.contains("success") && !text.contains("exact physics"), "{text}");

@@ -23,7 +23,7 @@ fn worlds_give_the_run_that_single_environments_do_in_every_autoreset_mode() {
     .into_iter()
     .enumerate()
     {
-        desk.json(&format!("train gym:vectors:Drift-v0 {BRIEF} {settings} --out {case}"));
+        desk.json(&format!("train gym:vectors:Drift-v0 recipe=gym {BRIEF} {settings} --out {case}"));
         for (index, task) in tasks.iter().enumerate() {
             desk.json(&format!(
                 "train gym:vectors:{task} task.worlds=7 {BRIEF} {settings} --out {case}-{index}"
