@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Takes nvcc's place while type-checking: it writes an empty file for each output that candle's
-# build asks for. Nothing built with it can be linked or run.
+# Takes nvcc's place where there is no toolkit: it writes an empty file for each output that candle's
+# build asks for. Nothing built with it can run on a GPU.
 set -euo pipefail
 source_file=${*: -1}
 while (($#)); do

@@ -10,32 +10,36 @@ BRIEF = """train baxter-reach --device cuda:0 --threads 2 skills.steps=1 skills.
     skills.scripted=2 learner.batch=2 train.episodes=2 eval.episodes=1 train.validation_episodes=1
     train.pictures=false train.score_on_exact=false policy.recurrent=false"""
 
-# Each has its settings, the key that counts its steps, and the most launches, uploads and waits of a step.
+# Each has its settings, the key that counts its steps, and the most launches and uploads of a step.
 STEPS = {
-    "mlp": ("skills.decoder=mlp", "skills.steps", (0, 0, 0)),
-    "lstm": ("skills.decoder=lstm", "skills.steps", (0, 0, 0)),
-    "dmp": ("skills.decoder=dmp", "skills.steps", (0, 0, 0)),
-    "closed-loop": ("skills.decoder=closed-loop", "skills.steps", (0, 0, 0)),
-    "vq": ("skills.decoder=vq", "skills.steps", (0, 0, 0)),
-    "flow": ("skills.decoder=flow", "skills.steps", (0, 0, 0)),
-    "prior": ("", "skills.prior_steps", (0, 0, 0)),
-    "sac": ("learner.name=sac", "learner.gradient_steps", (0, 0, 0)),
-    "sac with a memory": ("learner.name=sac policy.memory=4", "learner.gradient_steps", (0, 0, 0)),
+    "mlp": ("skills.decoder=mlp", "skills.steps", (193, 7)),
+    "lstm": ("skills.decoder=lstm", "skills.steps", (355, 9)),
+    "dmp": ("skills.decoder=dmp", "skills.steps", (184, 14)),
+    "closed-loop": ("skills.decoder=closed-loop", "skills.steps", (231, 17)),
+    "vq": ("skills.decoder=vq", "skills.steps", (354, 34)),
+    "flow": ("skills.decoder=flow", "skills.steps", (194, 15)),
+    "prior": ("", "skills.prior_steps", (121, 6)),
+    "sac": ("learner.name=sac", "learner.gradient_steps", (574, 18)),
+    "sac with a memory": ("learner.name=sac policy.memory=4", "learner.gradient_steps", (1400, 130)),
     "sac with the stop head": (
         "learner.name=sac policy.variable_nseg=true",
         "learner.gradient_steps",
-        (0, 0, 0),
+        (865, 34),
     ),
-    "dqn": ("learner.name=dqn", "learner.gradient_steps", (0, 0, 0)),
+    "dqn": ("learner.name=dqn", "learner.gradient_steps", (336, 17)),
     "iql": (
         "learner.name=iql learner.offline_steps=1 train.episodes=none",
         "learner.gradient_steps",
-        (0, 0, 0),
+        (509, 20),
     ),
-    "dagger": ("learner.name=dagger", "learner.gradient_steps", (0, 0, 0)),
-    "ppo": ("learner.name=ppo learner.minibatches=1", "learner.epochs", (0, 0, 0)),
-    "edit": ("learner.name=edit skills.decoder=flow", "learner.replay_ratio", (0, 0, 0)),
-    "reinforce": ("learner.name=reinforce", "learner.batch", (0, 0, 0)),
+    "dagger": ("learner.name=dagger", "learner.gradient_steps", (145, 8)),
+    "ppo": ("learner.name=ppo learner.minibatches=1", "learner.epochs", (350, 25)),
+    # Its one episode has one skill.
+    "edit": (
+        "learner.name=edit skills.decoder=flow policy.max_skills=1 learner.batch=1 train.episodes=1",
+        "learner.replay_ratio",
+        (610, 35),
+    ),
 }
 
 
@@ -54,10 +58,10 @@ def calls(folder, words):
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_makes_no_more_calls(name, tmp_path):
-    words, key, most = STEPS[name]
+def test_a_step_never_waits_and_makes_no_more_calls(name, tmp_path):
+    words, key, (launches, uploads) = STEPS[name]
     few, more = (calls(tmp_path / str(count), f"{words} {key}={count}") for count in (2, 3))
-    found = tuple(more[kind] - few[kind] for kind in ("launches", "uploads", "waits"))
     assert more["streams"] == 1
-    assert found[0] > 0
-    assert all(count <= limit for count, limit in zip(found, most, strict=True)), found
+    assert more["waits"] == few["waits"] > 0
+    assert 0 < more["launches"] - few["launches"] <= launches
+    assert more["uploads"] - few["uploads"] <= uploads

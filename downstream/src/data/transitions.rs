@@ -46,10 +46,13 @@ pub struct Tally {
 impl std::fmt::Display for Tally {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         let Self { episodes, steps, unused_steps, ends, successes, reward, .. } = self;
+        let ended = match ends {
+            0 => "no true end".to_owned(),
+            _ => format!("{ends} ends of which {successes} are successes"),
+        };
         write!(
             formatter,
-            "the replay buffer holds {episodes} demonstrations: {steps} steps, {ends} ends of which {successes} are \
-             successes, and a reward of {reward:.2}"
+            "the replay buffer holds {episodes} demonstrations: {steps} steps, {ended}, and a reward of {reward:.2}"
         )?;
         if *unused_steps > 0 {
             write!(
