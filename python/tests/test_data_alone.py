@@ -99,6 +99,8 @@ def test_a_bad_observation_holds_the_pose_says_why_and_is_recovered_from(seeing_
         for _ in range(2 * policy.chunk):
             np.testing.assert_array_equal(policy.act(spoil(observation, first)), last)
     assert re.search(reason, policy.held)
+    # A live camera never gives the very same picture again.
+    observation["front"][0, 0] += 1
     assert (policy.act(observation) != last).any() and policy.held is None
 
 

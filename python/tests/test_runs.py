@@ -78,6 +78,7 @@ def test_a_policy_takes_pictures(tmp_path):
         env, lambda: policy.reset() or (lambda seen: policy.act(seen, env.pose)), episodes=4
     )
     assert score["return"] == pytest.approx(summary["return"], abs=2e-3)
+    policy.reset()
     with pytest.raises(zpolicy.Error, match="picture view is missing"):
         policy.act(env.observation, env.pose)
 

@@ -82,7 +82,8 @@ def ranks() -> None:
 
 
 def overlap() -> None:
-    shared = f"train gym:uneven:Uneven skills.steps=100 skills.prior_steps=0 train.episodes=176 {QUIET}"
+    shared = f"""train gym:uneven:Uneven recipe=gym skills.steps=100 skills.prior_steps=0 train.episodes=176
+        {QUIET}"""
     for threads in (2, 8):
         found = {name: list[float]() for name in ("ppo", "appo")}
         for seed, name in ((seed, name) for seed in SEEDS for name in found):

@@ -55,7 +55,7 @@ def measure(program: Path, name: str, setting: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         size = f"learner.batch={BATCH} train.episodes={BATCH * UPDATES} --threads={WORKERS}"
         brief = "eval.episodes=1 train.validation_episodes=1"
-        task = ["gym:time_bridge:Timed", f"task.arguments=name={name},folder={folder}"]
+        task = ["gym:time_bridge:Timed", "recipe=gym", f"task.arguments=name={name},folder={folder}"]
         words = [str(program), "train", *task, setting, *size.split(), *brief.split(), f"--out={folder}/run"]
         subprocess.run(words, check=True, capture_output=True, cwd=HERE)
         calls = np.concatenate([np.load(path) for path in Path(folder).glob("*.npy")])
