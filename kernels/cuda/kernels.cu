@@ -1,8 +1,4 @@
-// The CUDA form of every kernel in src, where the shapes are documented.
-// NVRTC compiles this at run time. It is also C, so that tests can run it on the host: threads
-// share no memory and never wait for one another.
-
-typedef unsigned long long Index;
+// The CUDA form of every `kernel!` in src, where the shapes are documented.
 
 typedef struct {
     const float *in[5];
@@ -12,37 +8,32 @@ typedef struct {
     float scalar[4];
 } Call;
 
-#ifdef __CUDACC__
-#define HELPER static __device__ __forceinline__
-#define ENTRY(name)                                                 \
-    extern "C" __global__ void name(const Call call) {              \
-        Index thread = (Index)blockIdx.x * blockDim.x + threadIdx.x; \
-        if (thread < call.threads) name##_thread(call, thread);     \
-    }
-#else
-#include <math.h>
-#define HELPER static inline
-// Backwards, so that a kernel that relies on the order of its threads fails its test.
-#define ENTRY(name)                                                 \
-    void name(const Call call, unsigned blocks, unsigned block) {   \
-        for (Index thread = (Index)blocks * block; thread-- > 0;)   \
-            if (thread < call.threads) name##_thread(call, thread); \
-    }
-#endif
+#define CALL_KERNEL(name, lanes)                               \
+    HELPER void name##_part(const Call c, Index i);            \
+    HELPER void name##_body(const Call *c) {                   \
+        Index thread = (Index)BLOCK * CALL_THREADS + THREAD;   \
+        if (thread < c->threads) name##_part(*c, thread / lanes); \
+    }                                                          \
+    ENTRY(name, Call, lanes > 1)                               \
+    HELPER void name##_part(const Call c, Index i)
 
-#define KERNEL(name)                                   \
-    HELPER void name##_thread(const Call c, Index i); \
-    ENTRY(name)                                        \
-    HELPER void name##_thread(const Call c, Index i)
+#define CALL_THREADS 128
+// `i` numbers the thread, or else the warp, whose lanes share one row.
+#define KERNEL(name) CALL_KERNEL(name, 1)
+#define ROW_KERNEL(name) CALL_KERNEL(name, WARP)
 
 #define LN_TAU 1.8378770664f
 #define VARIANCE_FLOOR 1e-12f
 
-HELPER float relu(float x) { return x < 0.0f ? 0.0f : x; }
 HELPER float sigmoid(float x) { return 1.0f / (1.0f + expf(-x)); }
 HELPER float softplus(float x) { return relu(x) + log1pf(expf(-fabsf(x))); }
 HELPER float variance_of(float scale, float spread) { return scale * softplus(spread) + VARIANCE_FLOOR; }
 HELPER float limit(float x, float bound) { return x < -bound ? -bound : x > bound ? bound : x; }
+
+HELPER void write_sum(float *out, float of_lane) {
+    float sum = warp_sum(of_lane);
+    if (LANE == 0) *out = sum;
+}
 
 // ---- launch/mod.rs: a thread for each value
 
@@ -50,19 +41,13 @@ KERNEL(weighted_sum) { c.out[i] = c.scalar[0] * c.out[i] + c.scalar[1] * c.in[0]
 
 // ---- linear.rs: a thread for each value, or for each column of a sum
 
-KERNEL(bias_activation) {
-    float x = c.out[i] + c.in[0][i % c.size[0]];
-    c.out[i] = c.size[1] == 1 ? relu(x) : c.size[1] == 2 ? tanhf(x) : x;
-}
+KERNEL(bias_activation) { c.out[i] = activated(c.size[1], c.out[i] + c.in[0][i % c.size[0]]); }
 
-KERNEL(activation_backward) {
-    float y = c.in[0][i], gradient = c.out[i];
-    c.out[i] = c.size[0] == 1 ? (y > 0.0f ? gradient : 0.0f) : gradient * (1.0f - y * y);
-}
+KERNEL(activation_backward) { c.out[i] = through_activation(c.size[0], c.in[0][i], c.out[i]); }
 
 KERNEL(column_sums) {
     float sum = 0.0f;
-    for (Index k = i; k < c.size[0]; k += c.threads) sum += c.in[0][k];
+    UNROLL(16) for (Index k = i; k < c.size[0]; k += c.threads) sum += c.in[0][k];
     c.out[i] += sum;
 }
 
@@ -174,41 +159,21 @@ KERNEL(furthest_backward) {
     c.out[i] = sum;
 }
 
-// ---- layer_norm.rs: a thread for each row
+// ---- layer_norm.rs: a warp for each row
 
-HELPER float row_mean(const float *x, Index width) {
-    float sum = 0.0f;
-    for (Index k = 0; k < width; k++) sum += x[k];
-    return sum / width;
-}
-
-HELPER float row_scale(const float *x, Index width, float centre, float epsilon) {
-    float sum = 0.0f;
-    for (Index k = 0; k < width; k++) sum += (x[k] - centre) * (x[k] - centre);
-    return 1.0f / sqrtf(sum / width + epsilon);
-}
-
-KERNEL(layer_norm) {
+ROW_KERNEL(layer_norm) {
     Index width = c.size[0];
     const float *x = c.in[0] + i * width;
-    float centre = row_mean(x, width), scale = row_scale(x, width, centre, c.scalar[0]);
-    for (Index k = 0; k < width; k++) c.out[i * width + k] = relu((x[k] - centre) * scale);
+    Moments m = moments_of(x, width, c.scalar[0]);
+    for (Index k = LANE; k < width; k += WARP) c.out[i * width + k] = normalised(m, x[k]);
 }
 
-KERNEL(layer_norm_backward) {
+ROW_KERNEL(layer_norm_backward) {
     Index width = c.size[0];
-    const float *x = c.in[0] + i * width, *gradient = c.out + i * width;
-    float centre = row_mean(x, width), scale = row_scale(x, width, centre, c.scalar[0]);
-    float shift = 0.0f, stretch = 0.0f;
-    for (Index k = 0; k < width; k++) {
-        float passed = x[k] > centre ? gradient[k] : 0.0f;
-        shift += passed / width;
-        stretch += passed * (x[k] - centre) * scale / width;
-    }
-    for (Index k = 0; k < width; k++) {
-        float passed = x[k] > centre ? gradient[k] : 0.0f;
-        c.out[i * width + k] = scale * (passed - shift - (x[k] - centre) * scale * stretch);
-    }
+    const float *x = c.in[0] + i * width;
+    float *gradient = c.out + i * width;
+    Moments m = moments_with_gradient(x, gradient, width, c.scalar[0]);
+    for (Index k = LANE; k < width; k += WARP) gradient[k] = through_normalisation(m, x[k], gradient[k]);
 }
 
 // ---- lstm.rs: a thread for each unit of each row
@@ -240,20 +205,20 @@ KERNEL(lstm_cell_backward) {
     c.out[4 * plane + i] = d_cell * forget;
 }
 
-// ---- gaussian.rs: a thread for each row, and backward for each value
+// ---- gaussian.rs: a warp for each row, and backward a thread for each value
 
-KERNEL(gaussian) {
-    Index rows = c.threads, width = c.size[0];
+ROW_KERNEL(gaussian) {
+    Index rows = c.threads / WARP, width = c.size[0];
     float log_probability = 0.0f, kl = 0.0f;
-    for (Index k = i * width; k < (i + 1) * width; k++) {
+    for (Index k = i * width + LANE; k < (i + 1) * width; k += WARP) {
         float mean = c.in[0][k], variance = variance_of(c.scalar[0], c.in[1][k]);
         float z = c.size[1] ? mean + sqrtf(variance) * c.in[2][k] : c.in[2][k];
         log_probability -= 0.5f * ((z - mean) * (z - mean) / variance + logf(variance) + LN_TAU);
         kl += 0.5f * (variance + mean * mean - 1.0f - logf(variance));
         c.out[2 * rows + k] = z;
     }
-    c.out[i] = log_probability;
-    c.out[rows + i] = kl;
+    write_sum(c.out + i, log_probability);
+    write_sum(c.out + rows + i, kl);
 }
 
 KERNEL(gaussian_backward) {
@@ -268,16 +233,16 @@ KERNEL(gaussian_backward) {
     c.out[c.threads + i] = d_variance * c.scalar[0] * sigmoid(c.in[1][i]);
 }
 
-// ---- divergence.rs: a thread for each row, and backward for each value
+// ---- divergence.rs: a warp for each row, and backward a thread for each value
 
-KERNEL(divergence) {
+ROW_KERNEL(divergence) {
     float kl = 0.0f;
-    for (Index k = i * c.size[0]; k < (i + 1) * c.size[0]; k++) {
+    for (Index k = i * c.size[0] + LANE; k < (i + 1) * c.size[0]; k += WARP) {
         float own = variance_of(c.scalar[0], c.in[1][k]), other = variance_of(c.scalar[1], c.in[3][k]);
         float offset = c.in[0][k] - c.in[2][k];
         kl += 0.5f * ((own + offset * offset) / other + logf(other / own) - 1.0f);
     }
-    c.out[i] = kl;
+    write_sum(c.out + i, kl);
 }
 
 KERNEL(divergence_backward) {
@@ -289,7 +254,7 @@ KERNEL(divergence_backward) {
     c.out[c.threads + i] = 0.5f * gradient * slope;
 }
 
-// ---- softmax.rs: a thread for each row
+// ---- softmax.rs: a warp for each row, or a thread for its largest value
 
 HELPER Index first_largest(const float *x, Index width) {
     Index best = 0;
@@ -299,21 +264,25 @@ HELPER Index first_largest(const float *x, Index width) {
 
 KERNEL(mark_largest) { c.out[i * c.size[0] + first_largest(c.in[0] + i * c.size[0], c.size[0])] = 1.0f; }
 
-KERNEL(softmax_rows) {
+ROW_KERNEL(softmax_rows) {
     Index width = c.size[0];
     const float *x = c.in[0] + i * width;
-    float most = x[first_largest(x, width)], total = 0.0f;
-    for (Index k = 0; k < width; k++) total += expf(x[k] - most);
-    for (Index k = 0; k < width; k++)
+    float most = x[0], total = 0.0f;
+    for (Index k = LANE; k < width; k += WARP) most = fmaxf(most, x[k]);
+    for (int apart = WARP / 2; apart; apart /= 2) most = fmaxf(most, exchange(most, apart));
+    for (Index k = LANE; k < width; k += WARP) total += expf(x[k] - most);
+    total = warp_sum(total);
+    for (Index k = LANE; k < width; k += WARP)
         c.out[i * width + k] = c.size[1] ? x[k] - most - logf(total) : expf(x[k] - most) / total;
 }
 
-KERNEL(softmax_rows_backward) {
+ROW_KERNEL(softmax_rows_backward) {
     Index width = c.size[0];
     const float *y = c.in[0] + i * width, *gradient = c.in[1] + i * width;
     float total = 0.0f;
-    for (Index k = 0; k < width; k++) total += c.size[1] ? gradient[k] : y[k] * gradient[k];
-    for (Index k = 0; k < width; k++)
+    for (Index k = LANE; k < width; k += WARP) total += c.size[1] ? gradient[k] : y[k] * gradient[k];
+    total = warp_sum(total);
+    for (Index k = LANE; k < width; k += WARP)
         c.out[i * width + k] = c.size[1] ? gradient[k] - expf(y[k]) * total : y[k] * (gradient[k] - total);
 }
 
@@ -370,27 +339,13 @@ KERNEL(loss_terms_backward) {
     c.out[2 * plane + i] = used ? c.in[1][2 * episodes + episode] : 0.0f;
 }
 
-// ---- squared_error.rs: a thread for each value, or for each partial sum
+// ---- squared_error.rs: a thread for each value
 
 KERNEL(scale) { c.out[i] = c.scalar[0] * c.in[1][0] * c.in[0][i]; }
 
-KERNEL(squares) {
-    float sum = 0.0f;
-    for (Index k = i; k < c.size[0]; k += c.threads) sum += c.in[0][k] * c.in[0][k];
-    c.out[i] = sum;
-}
+// ---- scalar.rs: one thread
 
-// ---- adam.rs: a thread for each weight
-
-KERNEL(adam_moments) {
-    float norm = sqrtf(c.in[1][0]);
-    if (!isfinite(norm)) return;
-    float gradient = c.in[0][i] * fminf(c.scalar[0] / (norm + 1e-6f), 1.0f), *first = c.out + i, *second = c.out + c.threads + i;
-    *first += c.scalar[1] * (gradient - *first);
-    *second += c.scalar[2] * (gradient * gradient - *second);
-}
-
-KERNEL(adam_weights) {
-    if (!isfinite(c.in[2][0])) return;
-    c.out[i] -= c.scalar[0] * c.in[0][i] / (sqrtf(c.in[1][i]) * c.scalar[1] + c.scalar[2]);
+KERNEL(clamped) {
+    float x = c.in[0][0];
+    c.out[i] = x < c.scalar[0] ? c.scalar[0] : x > c.scalar[1] ? c.scalar[1] : x;
 }

@@ -26,8 +26,7 @@ pub fn open_in_turn(name: &str, turn: usize) -> Result<Device> {
     // A scheduler may show each process only its own GPU, so they are counted by opening them.
     let ordinal = usize::from(ordinal);
     let count = (0..=turn).take_while(|&step| step == 0 || Device::new_cuda(ordinal + step).is_ok()).count();
-    // `new_cuda` would give each thread a stream of its own, with nothing to order their work.
-    Device::new_cuda_with_stream(ordinal + turn % count)
+    crate::gpu::open(ordinal + turn % count)
         .with_context(|| format!("cannot open {name}. Check the GPUs with nvidia-smi, or use --device cpu"))
 }
 
@@ -64,8 +63,8 @@ pub fn keep_threads_awake() {
     }
 }
 
-/// Runs two independent pieces of work, on two threads if one is free. A GPU takes them in turn, since they would
-/// share one cuBLAS handle.
+/// Runs two independent pieces of work, on two threads if one is free. A GPU takes them in turn, so that its
+/// commands come in the same order at each step.
 pub fn both<A: Send, B: Send>(
     device: &Device,
     first: impl FnOnce() -> Result<A> + Send,

@@ -5,6 +5,7 @@ mod adam;
 mod device;
 mod distribution;
 pub mod fused;
+mod gpu;
 mod launch;
 mod layers;
 mod linear;
@@ -26,6 +27,7 @@ pub use device::{
     both, each, keep_tensor_work_on_calling_thread, keep_threads_awake, open_device, open_in_turn, to_host,
 };
 pub use distribution::{Distribution, DistributionHead, Latent};
+pub use gpu::end_step;
 pub use layers::{Convolution, Lstm, Mlp};
 pub use linear::{Linear, LinearInit};
 pub use network::{Network, Node};

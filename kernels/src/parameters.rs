@@ -10,7 +10,7 @@ use candle_nn::var_builder::SimpleBackend;
 use candle_nn::{Init, VarBuilder};
 
 use crate::launch::{gradient_vectors, mix};
-use crate::{State, Stateful, Stream};
+use crate::{State, Stateful, Stream, gpu};
 
 /// Draws each new weight from the seed and its name alone, so the order of building does not matter.
 struct Seeded<'a> {
@@ -114,6 +114,9 @@ impl Parameters {
 
     /// Polyak averaging: moves each weight a `share` of the way to its twin in `other`.
     pub fn blend(&self, other: &Self, share: f64) -> Result<()> {
+        if !self.device.is_cpu() {
+            return Ok(gpu::blend(&Vec::from_iter(self.weights()), &Vec::from_iter(other.weights()), share)?);
+        }
         for (own, others) in self.weights().zip(other.weights()) {
             mix(own, (1.0 - share) as f32, others, share as f32)?;
         }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 
 use crate::fused::scaled_by;
+use crate::launch::kernel;
 use crate::{State, Stateful};
 
 #[derive(Clone, Debug)]
@@ -57,13 +58,9 @@ impl Scalar {
         self.map(f64::exp, Tensor::exp)
     }
 
-    pub fn sqrt(&self) -> Result<Self> {
-        self.map(f64::sqrt, Tensor::sqrt)
-    }
-
     pub fn clamp(&self, low: f64, high: f64) -> Result<Self> {
-        // candle's own would upload each bound.
-        let on_device = |tensor: &Tensor| high - (high - low - (tensor - low)?.relu()?)?.relu()?;
+        let on_device =
+            |tensor: &Tensor| clamped().on(1, &[tensor]).scalars(&[low as f32, high as f32]).output(());
         self.map(|value| value.clamp(low, high), on_device)
     }
 
@@ -80,6 +77,12 @@ impl Scalar {
             Self::Host(factor) => (values * *factor)?,
             Self::Device(factor) => scaled_by(values, factor, 1.0)?,
         })
+    }
+}
+
+kernel! {
+    fn clamped(call, out) {
+        out[0] = call.inputs[0][0].clamp(call.scalars[0], call.scalars[1]);
     }
 }
 
@@ -105,7 +108,7 @@ mod tests {
         let values = Tensor::new(&[1.5_f32, -2.0], device())?;
         for number in [-7.0_f32, 0.25, 9.0] {
             let results = |own: Scalar| {
-                let mixed = own.affine(0.5, 1.0)?.clamp(-2.0, 3.0)?.exp()?.sqrt()?.plus(&own)?;
+                let mixed = own.affine(0.5, 1.0)?.clamp(-2.0, 3.0)?.exp()?.plus(&own)?;
                 to_host(&Scalar::Host(0.5).plus(&mixed)?.times(&values)?)
             };
             let found = results(Scalar::Device(Tensor::new(number, device())?))?;

@@ -1,19 +1,15 @@
 //! What the tests of every module share.
 
+use std::sync::LazyLock;
+
 use candle_core::{Device, Shape, Tensor};
 
 use crate::{Stream, open_device};
 
-/// One for each test's thread: candle gives each thread its own CUDA stream, and streams that run
-/// at once must not share a device's cuBLAS handle.
 pub fn device() -> &'static Device {
-    thread_local! {
-        static DEVICE: &'static Device = {
-            let name = std::env::var("ZPOLICY_TEST_DEVICE").unwrap_or("cpu".into());
-            Box::leak(Box::new(open_device(&name).unwrap()))
-        };
-    }
-    DEVICE.with(|device| *device)
+    static DEVICE: LazyLock<Device> =
+        LazyLock::new(|| open_device(&std::env::var("ZPOLICY_TEST_DEVICE").unwrap_or("cpu".into())).unwrap());
+    &DEVICE
 }
 
 pub fn on_threads<T: Send>(threads: usize, work: impl FnOnce() -> T + Send) -> T {

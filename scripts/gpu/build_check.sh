@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds target/zpolicy-gpu-check.tar.gz, which runs on a machine with CUDA 13 and no Rust. Building
+# Builds target/zpolicy-gpu-check.tar.xz, which runs on a machine with CUDA 13 and no Rust. Building
 # needs no GPU. It uses the toolkit in CUDA_HOME, or nvcc's, or else installs one with micromamba.
 # CUDA_COMPUTE_CAP names the GPU's generation: the default, 90, is an H100 or H200.
 set -euo pipefail
@@ -34,15 +34,17 @@ tests=$(cargo test "${options[@]}" --lib --no-run --message-format json-render-d
     sed -n 's/.*"executable":"\([^"]*zpolicy_kernels-[^"]*\)".*/\1/p')
 
 folder=$target/$name
-rm -rf "$folder" "$folder.tar.gz"
+rm -rf "$folder" "$folder.tar.xz"
 mkdir "$folder"
 strip -o "$folder/zpolicy" "$target/release/zpolicy"
 strip -o "$folder/timings" "$target/release/examples/timings"
 strip -o "$folder/kernel-tests" "$tests"
 cp scripts/gpu/{run_check,every_method,time_warp}.sh scripts/gpu/{compare_updates,time_pytorch}.py "$folder"
-tar --create --gzip --file "$folder.tar.gz" --directory "$target" "$name"
+cp --parents scripts/{common,peers}/*.py presets/suites.toml "$folder"
+# All three programs hold candle's kernels, which a large dictionary stores once.
+tar --create --directory "$target" "$name" | xz --threads=1 --lzma2=preset=1,dict=192MiB >"$folder.tar.xz"
 
-bytes=$(wc -c <"$folder.tar.gz")
-((bytes < max_bytes)) || fail "$folder.tar.gz has $bytes bytes, and should have under $max_bytes"
-echo "$folder.tar.gz: $bytes bytes, for compute capability $CUDA_COMPUTE_CAP"
+bytes=$(wc -c <"$folder.tar.xz")
+((bytes < max_bytes)) || fail "$folder.tar.xz has $bytes bytes, and should have under $max_bytes"
+echo "$folder.tar.xz: $bytes bytes, for compute capability $CUDA_COMPUTE_CAP"
 echo "Unpack it on the GPU's machine and run $name/run_check.sh cuda:0"

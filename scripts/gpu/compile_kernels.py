@@ -10,27 +10,31 @@ ARCHITECTURE = "sm_90"
 
 
 def launched_kernels() -> set[str]:
-    """Returns the names that the `kernel!` macro is given."""
+    """Returns the names that the `kernel!` macro is given, and those that are launched by name."""
     source = "\n".join(path.read_text() for path in (KERNELS / "src").rglob("*.rs"))
     source = re.sub(r"//.*", "", source)
     names = re.findall(r"\bkernel!\s*[{(\[]\s*(?:pub\(\w+\)\s+)?fn\s+(\w+)", source)
     if not names or len(set(names)) != len(re.findall(r"\bkernel!", source)):
         raise SystemExit("each use of kernel! must begin with `fn NAME`, and no two may share a name")
-    return set(names)
+    return set(names) | set(re.findall(r'(?:launch|function)\([^"\n]*"(\w+)"', source))
+
+
+def cuda_source() -> bytes:
+    """Joins the files that Rust includes, in its order."""
+    names = re.findall(r"cuda/\w+\.cu(?=\")", (KERNELS / "src/gpu/mod.rs").read_text())
+    return b"".join((KERNELS / name).read_bytes() for name in names)
 
 
 class Program:
-    """Holds one source file in NVRTC."""
+    """Holds the source in NVRTC."""
 
-    def __init__(self, libraries: Path, source: Path) -> None:
+    def __init__(self, libraries: Path, text: bytes) -> None:
         # NVRTC opens its built-ins by name, which finds them only if they are loaded already.
         ctypes.CDLL(str(libraries / "libnvrtc-builtins.so.13.0"))
         self.nvrtc = ctypes.CDLL(str(libraries / "libnvrtc.so.13"))
         self.handle = ctypes.c_void_p()
-        text = source.read_bytes()
-        name = source.name.encode()
-        if self.nvrtc.nvrtcCreateProgram(ctypes.byref(self.handle), text, name, 0, None, None):
-            raise SystemExit(f"NVRTC cannot take {source}")
+        if self.nvrtc.nvrtcCreateProgram(ctypes.byref(self.handle), text, b"kernels.cu", 0, None, None):
+            raise SystemExit("NVRTC cannot take the source")
 
     def compile(self) -> str:
         """Returns the PTX. A real architecture makes NVRTC assemble it too. A warning counts as an error."""
@@ -53,7 +57,7 @@ class Program:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("libraries", type=Path, help="the folder that holds NVRTC 13.0")
-    ptx = Program(parser.parse_args().libraries, KERNELS / "cuda" / "kernels.cu").compile()
+    ptx = Program(parser.parse_args().libraries, cuda_source()).compile()
     compiled = set(re.findall(r"\.entry\s+(\w+)", ptx))
     launched = launched_kernels()
     if missing := launched - compiled:

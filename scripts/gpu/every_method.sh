@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Usage: every_method.sh PROGRAM [cuda:N|cpu]
-# Takes three updates with each learner and each decoder, on the device and on the CPU, from the same seed.
+# Takes three updates with each learner, decoder, encoder and memory, on the device and on the CPU, from the same seed.
 # Every tensor of their checkpoints must agree. PYTHON may name the interpreter that compares them.
 set -euo pipefail
 program=$1
 device=${2:-cuda:0}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-brief=(baxter-reach skills.steps=10 skills.prior_steps=5 skills.scripted=8 learner.batch=8 train.episodes=24 eval.episodes=2
+# A GPU replays graphs from about the ninth step on.
+brief=(skills.steps=20 skills.prior_steps=15 skills.scripted=8 learner.batch=8 train.episodes=24 eval.episodes=2
     train.validation_episodes=2 train.pictures=false train.score_on_exact=false)
 
 # names KEY: the program lists them when it refuses one.
@@ -15,67 +16,88 @@ names() {
     ("$program" config "$1=?" 2>&1 || true) | grep -oP 'must be one of \K.*(?=, not)' | tr -d ,
 }
 
-# train_both SETTINGS...
+quietly() {
+    "$program" "$@" --threads 1 >"$own/log" 2>&1 || { cat "$own/log" && exit 1; }
+}
+
+# train_both TASK SETTINGS...
 train_both() {
-    local place
-    echo "$*"
-    rm -rf "$work/there" "$work/here"
-    for place in "there $device" "here cpu"; do
-        "$program" train "${brief[@]}" "$@" --device "${place#* }" --out "$work/${place% *}" >"$work/log" 2>&1 ||
-            { cat "$work/log" >&2 && exit 1; }
-    done
+    quietly train "$1" "${brief[@]}" "${@:2}" --device "$device" --out "$own/there"
+    quietly train "$1" "${brief[@]}" "${@:2}" --device cpu --out "$own/here"
 }
 
-compare_tensors() {
+compare() {
+    "${PYTHON:-python3}" "$(dirname "$0")/compare_updates.py" "$own/here" "$own/there"
+}
+
+tensors() {
     train_both "$@"
-    "${PYTHON:-python3}" "$(dirname "$0")/compare_updates.py" "$work/here" "$work/there"
+    compare
 }
 
-# The reach has no object, and play no goal, so only the pretraining of skills between events is compared.
-compare_events() {
+pretraining() {
     local place steps
-    echo skills.decoder=events
-    rm -rf "$work/there" "$work/here"
     for place in "there $device" "here cpu"; do
-        mkdir -p "$work/${place% *}/checkpoints"
+        mkdir -p "$own/${place% *}/checkpoints"
         for steps in 0 3; do
-            "$program" skills pretrain task.name=baxter-play skills.decoder=events skills.scripted=16 skills.steps=$steps \
-                --device "${place#* }" --out "$work/${place% *}/checkpoints/$steps.safetensors" >"$work/log" 2>&1 ||
-                { cat "$work/log" >&2 && exit 1; }
+            quietly skills pretrain "$@" skills.steps=$steps --device "${place#* }" \
+                --out "$own/${place% *}/checkpoints/$steps.safetensors"
         done
     done
-    "${PYTHON:-python3}" "$(dirname "$0")/compare_updates.py" "$work/here" "$work/there"
+    compare
 }
 
 # first_norm RUN
 first_norm() {
     awk -F, 'NR == 1 { for (i = 1; i <= NF; i++) if ($i == "gradient_norm") column = i } NR == 3 { print $column }' \
-        "$work/$1/metrics.csv"
+        "$own/$1/metrics.csv"
 }
 
-compare_norms() {
+norms() {
     local there here
     train_both "$@"
     there=$(first_norm there)
     here=$(first_norm here)
     echo "the first gradient's norm is $there on $device and $here on cpu"
     awk "BEGIN { exit !($here > 0 && $there <= 10 * $here && $here <= 10 * $there) }" ||
-        { echo "error: they differ by more than a factor of 10" >&2 && exit 1; }
+        { echo "error: they differ by more than a factor of 10" && exit 1; }
+}
+
+# check COMPARISON ARGUMENTS...: each core takes one at a time, and one that fails does not stop the others.
+check() {
+    local own
+    own=$(mktemp -d -p "$work")
+    while (($(jobs -r | wc -l) >= $(nproc))); do wait -n || true; done
+    {
+        ("$@" && touch "$own/passed") >"$own/said" 2>&1 || true
+        echo "${*:2}: $(<"$own/said")"
+    } &
 }
 
 learners=$(names learner.name)
 decoders=$(names skills.decoder)
+seeing=(sawyer-lift-pixels task.image_size=32 task.horizon=20 learner.batch=2 train.episodes=6)
+check tensors "${seeing[@]}" skills.encoder=keypoints skills.encoder_steps=12
+check tensors "${seeing[@]}" skills.encoder=none policy.encoder=impala policy.auxiliary=inverse
+check tensors baxter-reach learner.name=sac policy.memory=4 policy.variable_nseg=true learner.gradient_steps=4
+check tensors baxter-reach learner.name=ppo task.set=baxter-lift task.horizon=20
+check tensors baxter-reach learner.name=ppo policy.residual=0.1 learner.curiosity=0.1
 for learner in $learners; do
     case $learner in
     # Which episodes reach an asynchronous learner first is a race.
-    appo | a3c) compare_norms "learner.name=$learner" ;;
-    iql) compare_tensors learner.name=iql learner.offline_steps=96 train.episodes=8 ;;
-    *) compare_tensors "learner.name=$learner" ;;
+    appo | a3c) check norms baxter-reach "learner.name=$learner" ;;
+    iql) check tensors baxter-reach learner.name=iql learner.offline_steps=96 train.episodes=8 ;;
+    *) check tensors baxter-reach "learner.name=$learner" ;;
     esac
 done
 for decoder in $decoders; do
     case $decoder in
-    events) compare_events ;;
-    *) compare_tensors learner.name=ppo "skills.decoder=$decoder" ;;
+    # The reach has no object, and play no goal.
+    events) check pretraining task.name=baxter-play skills.decoder=events skills.scripted=16 ;;
+    *) check tensors baxter-reach learner.name=ppo "skills.decoder=$decoder" ;;
     esac
+done
+wait
+for own in "$work"/*; do
+    [[ -e $own/passed ]] || { echo "error: not every method agrees on $device and cpu" >&2 && exit 1; }
 done

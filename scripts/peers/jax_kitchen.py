@@ -20,7 +20,8 @@ import zpolicy.gym
 from common import kitchen
 from common.kitchen import JOINTS, POSITIONS, REACH, WANTED
 
-from .jax_steps import BATCH, TAU, Weights, divergence, linear, norm_relu, trunk
+from .jax_steps import Weights, divergence, linear, norm_relu, trunk
+from .step_sizes import BATCH, TAU
 
 LENGTH = 10
 LATENT = 4

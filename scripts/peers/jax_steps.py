@@ -3,6 +3,7 @@
 A step draws its batch and its noise, and ends with clipped Adam. Many steps are one compiled scan.
 """
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -11,18 +12,34 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
+from .step_sizes import BATCH, DATA_ROWS, DISCOUNT, JITTER, KL_WEIGHT, TARGET_KL, TAU
+
 Weights = dict[str, Array]
 # This maps the state and a random key to the next state and the loss.
 Step = Callable[[Any, Array], tuple[Any, Array]]
 
-BATCH = 128
-DATA_ROWS = 1000
-KL_WEIGHT = 0.01
-TAU = 0.02
-DISCOUNT = 0.7
-TARGET_KL = 0.5
-JITTER = 0.03
 OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.adam(1e-3))
+
+
+def timer(peer: tuple[Step, Any], steps: int) -> Callable[[], float]:
+    """Returns a function that times one step, with the faster of JAX's two random generators."""
+    step, state = peer
+
+    @jax.jit
+    def scan(state: Any, keys: jax.Array) -> jax.Array:
+        return jax.lax.scan(step, state, keys)[1]
+
+    def seconds(keys: jax.Array) -> float:
+        started = time.perf_counter()
+        losses = scan(state, keys).block_until_ready()
+        taken = time.perf_counter() - started
+        assert losses[-10:].mean() < losses[:10].mean(), "the peer does not learn"
+        return taken / steps
+
+    choices = [jax.random.split(jax.random.key(0, impl=name), steps) for name in ("threefry2x32", "rbg")]
+    # The first call compiles.
+    best = min(choices, key=lambda keys: min(seconds(keys), seconds(keys)))
+    return lambda: seconds(best)
 
 
 def under(tensors: dict[str, Any], prefix: str) -> Weights:
@@ -104,10 +121,10 @@ def flow(tensors: dict[str, Any]) -> tuple[Step, Any]:
         cosines = (poses - jax.lax.stop_gradient(guess)) @ basis
         seen = jnp.log(jnp.sqrt((cosines**2).mean(0)) + 1e-3)
         noise = jax.random.normal(drawing, cosines.shape)
-        time = jax.random.uniform(timing, (BATCH, 1))
+        moment = jax.random.uniform(timing, (BATCH, 1))
         path = cosines / (jnp.exp(jax.lax.stop_gradient(weights["log_deviation"])) + 1e-3) - noise
-        angles = time * jnp.pi * jnp.array([1, 2, 4])
-        inputs = [noise + time * path, context, jnp.sin(angles), jnp.cos(angles), time]
+        angles = moment * jnp.pi * jnp.array([1, 2, 4])
+        inputs = [noise + moment * path, context, jnp.sin(angles), jnp.cos(angles), moment]
         hidden = linear(weights, "input", jnp.concatenate(inputs, 1))
         for block in range(blocks):
             hidden += linear(weights, f"blocks.{block}", norm_relu(hidden))

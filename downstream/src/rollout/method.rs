@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
-use zpolicy_kernels::{Scalar, keep_threads_awake};
+use zpolicy_kernels::{Adam, Scalar, end_step, keep_threads_awake};
 
 use super::running::{RunningSkill, run_skills};
 use crate::agents::Agent;
@@ -90,6 +90,8 @@ pub fn update(
         ensure!(value.is_finite(), "{name} is {value}. {FIX}");
         Ok(value)
     };
+    let with_fix = |error| anyhow!("{error}. {FIX}");
+    let device = context.policy.device();
     let steps = learner.prepare(context)?;
     // A GPU's metrics are read, and so checked, only after the last step.
     let mut sums = BTreeMap::<_, Scalar>::new();
@@ -100,11 +102,16 @@ pub fn update(
         for (name, value) in &gradients.metrics {
             value.at_hand().map(|value| finite(name, value)).transpose()?;
         }
-        let norm = learner.apply(context, &gradients).map_err(|error| anyhow!("{error}. {FIX}"))?;
+        let norm = learner.apply(context, &gradients).map_err(with_fix)?;
         for (name, value) in gradients.metrics.into_iter().chain([("gradient_norm", norm)]) {
             let sum = sums.entry(name).or_default();
             *sum = sum.plus(&value)?;
         }
+        drop(gradients.networks);
+        end_step(device)?;
     }
-    sums.into_iter().map(|(name, sum)| Ok((name, finite(name, sum.read()?)? / steps as f64))).collect()
+    let mean = |(name, sum): (_, Scalar)| Ok((name, finite(name, sum.read()?)? / steps as f64));
+    let means = sums.into_iter().map(mean).collect::<Result<_>>();
+    let checked = Adam::check_steps(device).map_err(with_fix);
+    means.and_then(|means| checked.map(|()| means))
 }

@@ -16,7 +16,8 @@ impl Gaussian {
         }
         let parts = [&self.mean, &self.spread, &other.mean, &other.spread].map(Tensor::detach);
         let scalars = [self.scale, other.scale];
-        let kl = divergence().on(rows, &parts.each_ref()).sizes(&[width]).scalars(&scalars).output(rows)?;
+        let kl =
+            divergence().on_rows(rows, &parts.each_ref()).sizes(&[width]).scalars(&scalars).output(rows)?;
         let backward = move |gradient: &Tensor, is_other: bool| {
             let inputs = [&parts[0], &parts[1], &parts[2], &parts[3], gradient];
             let launch = divergence_backward().on(rows * width, &inputs);

@@ -60,7 +60,7 @@ impl Gaussian {
         let sizes = [width, is_noise.into()];
         let scalars = [self.scale];
         let out = gaussian()
-            .on(rows, &[&mean, &spread, given])
+            .on_rows(rows, &[&mean, &spread, given])
             .sizes(&sizes)
             .scalars(&scalars)
             .output(rows * (2 + width))?;

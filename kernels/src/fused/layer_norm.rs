@@ -9,19 +9,19 @@ use crate::math::{relu, sum_over};
 use crate::trace::{is_tracing, layers as traced};
 
 /// PyTorch's, added to the variance.
-pub(super) const EPSILON: f32 = 1e-5;
+pub const EPSILON: f32 = 1e-5;
 
 /// Each row of `input` [rows, width] gets a mean of 0 and a variance of 1, and is then rectified.
 pub fn layer_norm_relu(input: &Tensor) -> Result<Tensor> {
     let x = input.detach();
     let (rows, width) = input.dims2()?;
-    let y = layer_norm().on(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).output((rows, width))?;
+    let y = layer_norm().on_rows(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).output((rows, width))?;
     if is_tracing() {
         return traced::layer_norm_relu(y, input, EPSILON);
     }
     with_gradient(y, [input], move |gradient| {
         let out = gradient.force_contiguous()?;
-        layer_norm_backward().on(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).update(&out)?;
+        layer_norm_backward().on_rows(rows, &[&x]).sizes(&[width]).scalars(&[EPSILON]).update(&out)?;
         Ok([Some(out)])
     })
 }

@@ -26,6 +26,7 @@ pub use differences::{ColumnMap, reference_differences};
 pub use furthest::furthest_of_last;
 pub use gaussian::{Gaussian, Sample, UNIT_VARIANCE};
 pub use indexing::{rows_at, sums_at};
+pub(crate) use layer_norm::EPSILON as LAYER_NORM_EPSILON;
 pub use layer_norm::layer_norm_relu;
 pub use linear::{Activation, linear};
 pub(crate) use linear::{activate, add_column_sums, undo_activation};

@@ -27,9 +27,11 @@ pub fn one_hot_max(values: &Tensor) -> Result<Tensor> {
 fn run(logits: &Tensor, is_log: bool) -> Result<Tensor> {
     let (rows, width) = logits.dims2()?;
     let sizes = [width, is_log.into()];
-    let y = softmax_rows().on(rows, &[logits]).sizes(&sizes).output((rows, width))?;
+    let y = softmax_rows().on_rows(rows, &[logits]).sizes(&sizes).output((rows, width))?;
     with_gradient(y.clone(), [logits], move |gradient| {
-        Ok([Some(softmax_rows_backward().on(rows, &[&y, gradient]).sizes(&sizes).output((rows, width))?)])
+        Ok([Some(
+            softmax_rows_backward().on_rows(rows, &[&y, gradient]).sizes(&sizes).output((rows, width))?,
+        )])
     })
 }
 

@@ -1,15 +1,26 @@
 //! Sums of squares: the reconstruction loss, and the norm that clipping needs.
 
-use candle_core::{Result, Tensor};
+use candle_core::{Device, Result, Tensor};
 
 use super::expect_shape;
-use crate::launch::{kernel, with_gradient};
+use crate::gpu;
+use crate::launch::{Held, kernel, with_gradient};
 
 /// Returns a scalar. `target` has the shape of `prediction`, and gets no gradient.
 pub fn mean_squared_error(prediction: &Tensor, target: &Tensor) -> Result<Tensor> {
     let error = (prediction.detach() - target.detach())?;
     let share = 1.0 / error.elem_count() as f64;
-    with_gradient((sum_of_squares(&error)? * share)?, [prediction], move |gradient| {
+    let mean = match error.device() {
+        Device::Cpu => {
+            Tensor::new(sum_of_squares(Held::new(&error).values()?)? * share as f32, &Device::Cpu)?
+        }
+        _ => {
+            // One block sums this many sooner than a second launch could start.
+            let sums = gpu::sums_of_squares(&error, share as f32, 1 << 14)?;
+            if sums.elem_count() == 1 { sums.reshape(())? } else { sums.sum_all()? }
+        }
+    };
+    with_gradient(mean, [prediction], move |gradient| {
         Ok([Some(scaled_by(&error, gradient, 2.0 * share as f32)?)])
     })
 }
@@ -30,27 +41,24 @@ kernel! {
     }
 }
 
-/// Returns a scalar without a gradient.
-pub(crate) fn sum_of_squares(values: &Tensor) -> Result<Tensor> {
-    const LANES: usize = 256;
+pub(crate) fn sum_of_squares(values: &[f32]) -> Result<f32> {
     const MAX_UNSHARED: usize = 1 << 17;
-    let count = values.elem_count();
-    if count > MAX_UNSHARED && values.device().is_cpu() {
-        let flat = values.flatten_all()?;
-        let part = |start: usize, end: usize| sum_of_squares(&flat.narrow(0, start, end - start)?);
-        let (first, second) = rayon::join(|| part(0, count / 2), || part(count / 2, count));
-        return first? + second?;
+    if values.len() > MAX_UNSHARED {
+        let (first, second) = values.split_at(values.len() / 2);
+        let (first, second) = rayon::join(|| sum_of_squares(first), || sum_of_squares(second));
+        return Ok(first? + second?);
     }
-    squares().on(LANES, &[values]).sizes(&[count]).output(LANES)?.sum_all()
+    let mut sums = [0.0; 256];
+    add_squares(&mut sums, values);
+    Tensor::new(&sums, &Device::Cpu)?.sum_all()?.to_scalar()
 }
 
-kernel! {
-    /// Deals the squares out among the outputs, and sums each one's share.
-    fn squares(call, out) {
-        for run in call.inputs[0].chunks(out.len()) {
-            for (sum, value) in out.iter_mut().zip(run) {
-                *sum += value * value;
-            }
+/// Deals the squares out among the sums.
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
+fn add_squares(sums: &mut [f32], values: &[f32]) {
+    for run in values.chunks(sums.len()) {
+        for (sum, value) in sums.iter_mut().zip(run) {
+            *sum += value * value;
         }
     }
 }

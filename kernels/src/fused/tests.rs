@@ -25,8 +25,7 @@ fn compare(what: &str, inputs: &[Tensor], tracked: usize, fused: Form, plain: Fo
         let mut mix = Tensor::new(0f32, device)?;
         for (index, output) in results.iter().enumerate() {
             let shares = random(&format!("mix {index}"), output.shape(), 1.0).to_device(device)?;
-            // Flat, because summing a scalar makes candle allocate zero bytes, which CUDA may refuse.
-            mix = (mix + (output * shares)?.flatten_all()?.sum_all()?)?;
+            mix = (mix + (output * shares)?.sum_all()?)?;
         }
         let gradients = mix.backward()?;
         results

@@ -2,6 +2,8 @@
 
 use candle_core::Tensor;
 
+use crate::gpu::WARP;
+
 /// A kernel's arguments as its CPU form sees them. `Call` in `cuda/kernels.cu` is the same.
 pub struct Call<'a> {
     pub inputs: [&'a [f32]; 5],
@@ -33,6 +35,11 @@ impl Kernel {
 
     pub fn on<'a>(self, threads: usize, inputs: &'a [&'a Tensor]) -> Launch<'a> {
         Launch { kernel: self, inputs, sizes: &[], scalars: &[], threads }
+    }
+
+    /// For a kernel that gives each row a warp.
+    pub fn on_rows<'a>(self, rows: usize, inputs: &'a [&'a Tensor]) -> Launch<'a> {
+        self.on(rows * WARP, inputs)
     }
 }
 

@@ -3,6 +3,8 @@
 use candle_core::backend::BackendStorage;
 use candle_core::{CpuStorage, CudaStorage, CustomOp3, Layout, Result, Shape, Storage, Tensor, bail};
 
+use crate::gpu;
+
 type Backward = Box<dyn Fn(&Tensor) -> Result<[Option<Tensor>; 3]> + Send + Sync>;
 
 /// Makes `value`, which kernels computed from up to three `inputs`, differentiable. `backward`
@@ -29,10 +31,11 @@ struct Fused {
 }
 
 impl Fused {
-    fn copy<S: BackendStorage>(&self, unwrap: impl Fn(&Storage) -> Option<&S>) -> Result<(S, Shape)> {
+    /// candle wants a storage of its own. `duplicate` gives one, if the value is on its kind of device.
+    fn result<S>(&self, duplicate: impl Fn(&Storage, &Layout) -> Option<Result<S>>) -> Result<(S, Shape)> {
         let (storage, layout) = self.value.storage_and_layout();
-        match (unwrap(&storage), layout.contiguous_offsets()) {
-            (Some(storage), Some((0, _))) => Ok((storage.try_clone(layout)?, layout.shape().clone())),
+        match (duplicate(&storage, layout), layout.contiguous_offsets()) {
+            (Some(storage), Some((0, _))) => Ok((storage?, layout.shape().clone())),
             _ => bail!("a fused result must start its storage, on its inputs' device"),
         }
     }
@@ -52,7 +55,10 @@ impl CustomOp3 for Fused {
         _: &CpuStorage,
         _: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        self.copy(|storage| if let Storage::Cpu(storage) = storage { Some(storage) } else { None })
+        self.result(|storage, layout| match storage {
+            Storage::Cpu(storage) => Some(storage.try_clone(layout)),
+            _ => None,
+        })
     }
 
     fn cuda_fwd(
@@ -64,7 +70,13 @@ impl CustomOp3 for Fused {
         _: &CudaStorage,
         _: &Layout,
     ) -> Result<(CudaStorage, Shape)> {
-        self.copy(|storage| if let Storage::Cuda(storage) = storage { Some(storage) } else { None })
+        let share = |storage: &Storage, layout: &Layout| match storage {
+            Storage::Cuda(storage) => {
+                Some(gpu::shared(storage).map_or_else(|| storage.try_clone(layout), Ok))
+            }
+            _ => None,
+        };
+        self.result(share)
     }
 
     fn bwd(

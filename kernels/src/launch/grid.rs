@@ -1,9 +1,10 @@
-//! What the GPU and the host's run of the same source have in common.
+//! A [`Launch`] as its CUDA form takes it.
 
 use super::call::{Launch, padded};
+use crate::gpu::Grid;
 
-pub const SOURCE: &str = include_str!("../../cuda/kernels.cu");
-pub const BLOCK: u32 = 128;
+/// `CALL_THREADS` in the source.
+pub const BLOCK: usize = 128;
 
 /// `Call` in the source, with addresses for pointers.
 #[repr(C)]
@@ -28,7 +29,7 @@ impl RawCall {
         }
     }
 
-    pub fn blocks(&self) -> u32 {
-        self.threads.div_ceil(BLOCK.into()) as u32
+    pub fn grid(&self) -> Grid {
+        Grid { blocks: (self.threads as usize).div_ceil(BLOCK), threads: BLOCK }
     }
 }

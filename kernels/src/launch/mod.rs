@@ -1,11 +1,8 @@
 //! Runs a kernel on whichever device holds its tensors, and joins its result to candle's graph.
 
 mod call;
-#[cfg(feature = "cuda")]
-mod cuda;
 mod destination;
 mod gradient;
-#[cfg(any(test, feature = "cuda"))]
 mod grid;
 #[cfg(test)]
 mod host;
@@ -17,8 +14,10 @@ use call::padded;
 pub use call::{Call, Kernel, Launch};
 pub use destination::{Destination, claim, gradient_vectors, route_gradient};
 pub use gradient::with_gradient;
-use values::span;
-pub use values::{Held, with_values_mut};
+use grid::RawCall;
+pub use values::{Held, span, with_values_mut};
+
+use crate::gpu;
 
 /// Defines a [`Kernel`] whose CPU form is compiled for several vector widths.
 macro_rules! kernel {
@@ -65,14 +64,27 @@ impl Launch<'_> {
         if self.threads == 0 {
             return Ok(());
         }
-        let inputs = self.inputs.iter().map(|input| input.detach().contiguous());
-        out.inplace_op1(&Ready { launch: self, inputs: inputs.collect::<Result<_>>()? })
+        let inputs = self.inputs.iter().map(|input| input.detach().contiguous()).collect::<Result<_>>()?;
+        let ready = Ready { launch: self, inputs };
+        if out.device().is_cpu() { out.inplace_op1(&ready) } else { ready.on_gpu(out) }
     }
 }
 
 struct Ready<'a> {
     launch: &'a Launch<'a>,
     inputs: Vec<Tensor>,
+}
+
+impl Ready<'_> {
+    #[allow(unsafe_code)]
+    fn on_gpu(&self, out: &Tensor) -> Result<()> {
+        let device = out.device();
+        let inputs =
+            self.inputs.iter().map(|input| gpu::address(input, device)).collect::<Result<Vec<_>>>()?;
+        let call = RawCall::new(self.launch, &inputs, gpu::address(out, device)?);
+        // SAFETY: every such kernel takes one `Call`, and stays inside the sizes that its caller checked.
+        unsafe { gpu::launch(device, self.name(), call.grid(), &call) }
+    }
 }
 
 impl InplaceOp1 for Ready<'_> {
@@ -99,10 +111,5 @@ impl InplaceOp1 for Ready<'_> {
         #[cfg(test)]
         host::check(self.launch, &call, &before, out);
         Ok(())
-    }
-
-    #[cfg(feature = "cuda")]
-    fn cuda_fwd(&self, out: &mut candle_core::CudaStorage, layout: &Layout) -> Result<()> {
-        cuda::run(self.launch, &self.inputs, out, layout)
     }
 }

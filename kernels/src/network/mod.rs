@@ -1,12 +1,14 @@
 //! A tree of linear layers that runs as one operation.
 
+mod blocks;
 mod shard;
 mod tree;
 mod whole;
 
-use candle_core::{Result, Tensor, bail};
+use candle_core::{Result, Shape, Tensor, bail};
 
 use crate::fused::{Activation, layer_norm_relu, linear};
+use crate::launch::with_gradient;
 use crate::linear::Linear;
 use crate::trace::{Traced, is_tracing};
 pub use tree::{Network, Node};
@@ -33,14 +35,48 @@ impl Network {
             }
         }
         let is_empty = rows == 0 || inputs == 0 || self.layers.is_empty();
-        if input.device().is_cpu() && !is_empty && !is_tracing() {
+        if is_empty || is_tracing() {
+            self.layer_by_layer(input)
+        } else if input.device().is_cpu() {
             whole::run(self, input)
+        } else if blocks::suits(&self, rows) {
+            blocks::run(self, input)
         } else {
             self.layer_by_layer(input)
         }
     }
 
-    /// A GPU spreads each layer over its own threads, so it gains nothing from shards of rows. A trace needs each layer.
+    /// An operation has one result, so several outputs lie end to end.
+    fn joined_shape(&self, rows: usize) -> Shape {
+        let width = self.leaves().map(|(_, width)| width).sum::<usize>();
+        if self.leaves().count() == 1 { (rows, width).into() } else { (rows * width).into() }
+    }
+
+    /// Cuts the joined `values` into the outputs. `backward` takes their gradient, writes those of the weights to their
+    /// destinations, and returns the input's.
+    fn outputs(
+        self,
+        input: &Tensor,
+        values: Tensor,
+        backward: impl Fn(&Self, &Tensor) -> Result<Option<Tensor>> + Send + Sync + 'static,
+    ) -> Result<Vec<Tensor>> {
+        let rows = input.dim(0)?;
+        let leaves = Vec::from_iter(self.leaves());
+        let first_weight = self.layers[0].0.weight.clone();
+        let backward = move |gradient: &Tensor| Ok([backward(&self, &gradient.contiguous()?)?, None]);
+        let all = with_gradient(values, [input, &first_weight], backward)?;
+        if leaves.len() == 1 {
+            return Ok(vec![all]);
+        }
+        let mut end = 0;
+        let output = |&(_, width): &(_, usize)| {
+            end += rows * width;
+            all.narrow(0, end - rows * width, rows * width)?.reshape((rows, width))
+        };
+        leaves.iter().map(output).collect()
+    }
+
+    /// A trace needs each layer, and on a GPU cuBLAS is the faster for large ones.
     fn layer_by_layer(&self, input: &Tensor) -> Result<Vec<Tensor>> {
         // Each node's values, before any normalisation and after it.
         let mut nodes = vec![[input.clone(), input.clone()]];
@@ -61,49 +97,67 @@ mod tests {
     use candle_nn::Init;
 
     use super::*;
-    use crate::testing::{assert_close, on_threads, random};
+    use crate::testing::{assert_close, device, on_threads, random};
     use crate::{Device, Parameters, to_host};
 
-    #[test]
-    fn the_whole_tree_matches_its_layers_and_has_the_same_bits_on_any_number_of_threads() -> Result<()> {
-        for (rows, width) in [(1, 3), (2, 20), (7, 1), (601, 131)] {
-            let (parameters, (input, layers)) = Parameters::build(0, &Device::Cpu, |vb| {
-                let layer = |name, inputs, outputs| Linear::new(inputs, outputs, vb.pp(name));
-                let layers = [
-                    layer("first", 5, width)?.then(Activation::LayerNormRelu),
-                    layer("residual", width, width)?.residual(),
-                    layer("tanh", width, width)?.then(Activation::Tanh),
-                    layer("head", width, 1)?,
-                    layer("branch", width, 9)?.then(Activation::Relu),
-                    layer("direct", 5, 2)?,
-                ];
-                Ok((vb.get_with_hints((rows, 5), "input", Init::Uniform { lo: -1.0, up: 1.0 })?, layers))
-            })
-            .unwrap();
-            let results = |run: &(dyn Fn(Network, &Tensor) -> Result<Vec<Tensor>> + Sync)| {
-                let mut loss = Tensor::new(0f32, &Device::Cpu)?;
-                let mut found = Vec::new();
-                // The second use of the weights adds to their gradient.
-                for input in [input.sin()?, input.detach()] {
-                    let mut network = Network::default();
-                    let trunk = network.chain(Network::INPUT, &layers[..2]);
-                    network.chain(trunk, &layers[2..4]);
-                    network.chain(trunk, &layers[4..5]);
-                    network.chain(Network::INPUT, &layers[5..]);
-                    for output in run(network, &input)? {
-                        found.extend(to_host(&output).unwrap());
-                        loss = (loss + (random("mix", output.shape(), 0.1) * output)?.sum_all()?)?;
-                    }
-                }
-                candle_core::Result::Ok([found, to_host(&parameters.gradient(&loss).unwrap()).unwrap()])
-            };
-            let [one, three] = [1, 3].map(|threads| on_threads(threads, || results(&Network::run)).unwrap());
-            let expected = results(&|network, input| network.layer_by_layer(input))?;
-            assert_eq!(one, three);
-            assert_eq!(one[0].len(), 2 * rows * 12);
-            assert_close("outputs", &one[0], &expected[0]);
-            assert_close("the gradient", &one[1], &expected[1]);
+    type Form = fn(Network, &Tensor) -> Result<Vec<Tensor>>;
+
+    /// Returns the outputs of a tree that has every kind of layer, and its gradient.
+    fn results(run: Form, rows: usize, width: usize, device: &Device) -> anyhow::Result<[Vec<f32>; 2]> {
+        let (parameters, (input, layers)) = Parameters::build(0, device, |vb| {
+            let layer = |name, inputs, outputs| Linear::new(inputs, outputs, vb.pp(name));
+            let layers = [
+                layer("first", 5, width)?.then(Activation::LayerNormRelu),
+                layer("residual", width, width)?.residual(),
+                layer("tanh", width, width)?.then(Activation::Tanh),
+                layer("head", width, 1)?,
+                layer("branch", width, 9)?.then(Activation::Relu),
+                layer("direct", 5, 2)?,
+            ];
+            Ok((vb.get_with_hints((rows, 5), "input", Init::Uniform { lo: -1.0, up: 1.0 })?, layers))
+        })?;
+        let mut loss = Tensor::new(0f32, device)?;
+        let mut found = Vec::new();
+        // The second use of the weights adds to their gradient.
+        for input in [input.sin()?, input.detach()] {
+            let mut network = Network::default();
+            let trunk = network.chain(Network::INPUT, &layers[..2]);
+            network.chain(trunk, &layers[2..4]);
+            network.chain(trunk, &layers[4..5]);
+            network.chain(Network::INPUT, &layers[5..]);
+            for output in run(network, &input)? {
+                found.extend(to_host(&output)?);
+                loss =
+                    (loss + (random("mix", output.shape(), 0.1).to_device(device)? * output)?.sum_all()?)?;
+            }
         }
-        Ok(())
+        assert_eq!(found.len(), 2 * rows * 12);
+        Ok([found, to_host(&parameters.gradient(&loss)?)?])
+    }
+
+    fn assert_matches_layers([outputs, gradient]: &[Vec<f32>; 2], rows: usize, width: usize) {
+        let expected =
+            results(|network, input| network.layer_by_layer(input), rows, width, device()).unwrap();
+        assert_close("outputs", outputs, &expected[0]);
+        assert_close("the gradient", gradient, &expected[1]);
+    }
+
+    #[test]
+    fn the_whole_tree_matches_its_layers_and_has_the_same_bits_on_any_number_of_threads() {
+        for (rows, width) in [(1, 3), (2, 20), (7, 1), (601, 131)] {
+            let run = || results(Network::run, rows, width, &Device::Cpu).unwrap();
+            let [one, three] = [1, 3].map(|threads| on_threads(threads, run));
+            assert_eq!(one, three);
+            assert_matches_layers(&one, rows, width);
+        }
+    }
+
+    #[test]
+    fn the_blocks_of_a_gpu_match_the_layers() {
+        // The host is slow to play a GPU's part.
+        let large = device().is_cuda().then_some((601, 300));
+        for (rows, width) in [(1, 3), (18, 20), (7, 1), (5, 131)].into_iter().chain(large) {
+            assert_matches_layers(&results(blocks::run, rows, width, device()).unwrap(), rows, width);
+        }
     }
 }

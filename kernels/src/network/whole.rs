@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::shard::{Layer, Shard};
 use super::tree::{Network, Node};
 use crate::fused::add_column_sums;
-use crate::launch::{Destination, Held, claim, with_gradient, with_values_mut};
+use crate::launch::{Destination, Held, claim, with_values_mut};
 use crate::product::{Matrix, Start, multiply_add, shards, split_rows};
 
 pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
@@ -23,28 +23,11 @@ pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
         shards(rows, work).into_par_iter().map(forward).collect()
     })?;
 
-    // An operation has one result, so the outputs lie end to end.
-    let leaves = Vec::from_iter(network.leaves());
-    let parts = leaves.iter().flat_map(|&(node, _)| shards.iter().map(move |shard| &shard.values[node][..]));
-    let values = Vec::from_iter(parts).concat();
-    let values = match leaves[..] {
-        [(_, width)] => Tensor::from_vec(values, (rows, width), &Device::Cpu)?,
-        _ => Tensor::from_vec(values, ((),), &Device::Cpu)?,
-    };
-    let first_weight = network.layers[0].0.weight.clone();
+    let parts =
+        network.leaves().flat_map(|(node, _)| shards.iter().map(move |shard| &shard.values[node][..]));
+    let values = Tensor::from_vec(Vec::from_iter(parts).concat(), network.joined_shape(rows), &Device::Cpu)?;
     let wants_input = input.track_op();
-    let all = with_gradient(values, [input, &first_weight], move |gradient| {
-        Ok([backward(&network, &shards, &gradient.contiguous()?, wants_input)?, None])
-    })?;
-    if leaves.len() == 1 {
-        return Ok(vec![all]);
-    }
-    let mut end = 0;
-    let output = |&(_, width): &(_, usize)| {
-        end += rows * width;
-        all.narrow(0, end - rows * width, rows * width)?.reshape((rows, width))
-    };
-    leaves.iter().map(output).collect()
+    network.outputs(input, values, move |network, gradient| backward(network, &shards, gradient, wants_input))
 }
 
 fn scaled(rows: &Range<usize>, width: usize) -> Range<usize> {

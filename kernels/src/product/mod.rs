@@ -9,7 +9,8 @@ use std::ops::Range;
 use candle_core::{Result, Tensor, bail};
 use rayon::prelude::*;
 
-use crate::launch::{Held, mix, with_values_mut};
+use crate::gpu;
+use crate::launch::{Held, with_values_mut};
 pub use matrix::Matrix;
 pub use tiles::{Start, multiply_add};
 
@@ -54,9 +55,6 @@ pub fn add_product(out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
     if inner != b_rows || out.dims2()? != (rows, columns) || !out.is_contiguous() {
         bail!("cannot add {:?} times {:?} to {:?}", a.shape(), b.shape(), out.shape());
     }
-    if !out.device().is_cpu() {
-        return mix(out, 1.0, &a.matmul(b)?, 1.0);
-    }
     if rows * inner * columns == 0 {
         return Ok(());
     }
@@ -64,6 +62,11 @@ pub fn add_product(out: &Tensor, a: &Tensor, b: &Tensor) -> Result<()> {
     let stored =
         |factor: &Tensor| if factor.is_contiguous() { Ok(factor.clone()) } else { factor.t()?.contiguous() };
     let stored = [stored(a)?, stored(b)?];
+    if !out.device().is_cpu() {
+        let turned =
+            |own: &Tensor, factor: &Tensor| if factor.is_contiguous() { Ok(own.clone()) } else { own.t() };
+        return gpu::add_product(out, &turned(&stored[0], a)?, &turned(&stored[1], b)?);
+    }
     let held = stored.each_ref().map(Held::new);
     let view = |index: usize, factor: &Tensor| -> Result<_> {
         let matrix = Matrix::new(held[index].values()?, stored[index].dim(1)?);

@@ -4,9 +4,9 @@ use std::f64::consts::PI;
 
 use anyhow::{Context, Result};
 use candle_core::Tensor;
-use zpolicy_kernels::{Adam, AdamStep, Parameters, State, Stateful, keep_threads_awake};
+use zpolicy_kernels::{Adam, AdamStep, Parameters, State, Stateful, end_step, keep_threads_awake};
 
-/// A GPU skips a step whose gradient is not finite, and is asked only this often whether it has come to that.
+/// A GPU skips a step whose gradient is not finite, and is asked only this often whether it has.
 const STEPS_BETWEEN_CHECKS: usize = 200;
 
 /// One network's part of pretraining.
@@ -60,9 +60,11 @@ pub fn descend<S: Stateful>(
         }
         let settings = AdamStep { learning_rate, max_norm: Some(1.0) };
         let diverged = || format!("pretraining diverged at step {}; lower skills.learning_rate", step + 1);
-        let norm = adam.step(parameters, &parameters.gradient(&loss)?, settings).with_context(diverged)?;
+        adam.step(parameters, &parameters.gradient(&loss)?, settings).with_context(diverged)?;
+        drop(loss);
+        end_step(parameters.device())?;
         if (stage.steps - 1 - step).is_multiple_of(STEPS_BETWEEN_CHECKS) {
-            Adam::check_norm(norm.read()?).with_context(diverged)?;
+            Adam::check_steps(parameters.device()).with_context(diverged)?;
         }
         supervisor.after_step(stage, step + 1, &|| {
             let mut state = State::default();
