@@ -46,6 +46,17 @@ HELPER float warp_sum(float value) {
     return value;
 }
 
+// The same for a whole block, once in a kernel.
+HELPER float block_sum(float value) {
+    SHARED float of_warps[WARPS];
+    value = warp_sum(value);
+    if (LANE == 0) of_warps[THREAD / WARP] = value;
+    wait_for_block();
+    float sum = 0.0f;
+    UNROLL(16) for (int warp = 0; warp < WARPS; warp++) sum += of_warps[warp];
+    return sum;
+}
+
 // What layer normalisation knows of one row. A warp works it out together.
 typedef struct {
     float centre, scale, shift, stretch;

@@ -1,7 +1,7 @@
 // The CUDA form of every `kernel!` in src, where the shapes are documented.
 
 typedef struct {
-    const float *in[5];
+    const float *in[6];
     float *out;
     Index size[4];
     Index threads;
@@ -222,11 +222,11 @@ ROW_KERNEL(gaussian) {
 }
 
 KERNEL(gaussian_backward) {
-    Index width = c.size[0], rows = c.threads / width, row = i / width;
+    Index row = i / c.size[0];
     float mean = c.in[0][i], variance = variance_of(c.scalar[0], c.in[1][i]);
-    float offset = c.in[2][2 * rows + i] - mean, pull = offset / variance;
-    float d_log_probability = c.in[3][row], d_kl = c.in[3][rows + row];
-    float d_z = c.size[1] ? c.in[3][2 * rows + i] : 0.0f;
+    float offset = c.in[2][i] - mean, pull = offset / variance;
+    float d_log_probability = c.in[3][row], d_kl = c.in[4][row];
+    float d_z = c.size[1] ? c.in[5][i] : 0.0f;
     float d_variance = 0.5f * (d_log_probability * (pull * offset - 1.0f) / variance +
                                d_kl * (1.0f - 1.0f / variance) + d_z * pull);
     c.out[i] = d_log_probability * pull + d_kl * mean + d_z;
@@ -342,6 +342,16 @@ KERNEL(loss_terms_backward) {
 // ---- squared_error.rs: a thread for each value
 
 KERNEL(scale) { c.out[i] = c.scalar[0] * c.in[1][0] * c.in[0][i]; }
+
+// ---- minimum.rs: a thread for each value
+
+KERNEL(lesser) { c.out[i] = c.in[0][i] > c.in[1][i] ? c.in[1][i] : c.in[0][i]; }
+
+KERNEL(lesser_backward) {
+    float first = c.in[0][i], second = c.in[1][i], share = first == second ? 0.5f : first < second ? 1.0f : 0.0f;
+    c.out[i] = share * c.in[2][i];
+    c.out[c.threads + i] = (1.0f - share) * c.in[2][i];
+}
 
 // ---- scalar.rs: one thread
 

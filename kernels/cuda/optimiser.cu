@@ -28,14 +28,10 @@ typedef struct {
 
 // Each block writes one sum.
 BLOCK_KERNEL(block_squares, Squares) {
-    SHARED float of_warps[WARPS];
     float sum = 0.0f;
     UNROLL(8) for (Index k = BLOCK * WARPS * WARP + THREAD; k < a->count; k += a->blocks * WARPS * WARP)
         sum += a->values[k] * a->values[k];
-    sum = warp_sum(sum);
-    if (LANE == 0) of_warps[THREAD / WARP] = sum;
-    wait_for_block();
-    if (THREAD < WARP) sum = warp_sum(THREAD < WARPS ? of_warps[THREAD] : 0.0f);
+    sum = block_sum(sum);
     if (THREAD == 0) a->sums[BLOCK] = a->factor * sum;
 }
 

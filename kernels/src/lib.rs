@@ -2,6 +2,7 @@
 //! the CPU and CUDA. Every tensor that a network touches is `f32`.
 
 mod adam;
+pub mod bytes;
 mod device;
 mod distribution;
 pub mod fused;

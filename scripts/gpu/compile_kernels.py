@@ -16,7 +16,7 @@ def launched_kernels() -> set[str]:
     names = re.findall(r"\bkernel!\s*[{(\[]\s*(?:pub\(\w+\)\s+)?fn\s+(\w+)", source)
     if not names or len(set(names)) != len(re.findall(r"\bkernel!", source)):
         raise SystemExit("each use of kernel! must begin with `fn NAME`, and no two may share a name")
-    return set(names) | set(re.findall(r'(?:launch|function)\([^"\n]*"(\w+)"', source))
+    return set(names) | set(re.findall(r'(?:launch|function|on_gpu)\([^"\n]*"(\w+)"', source))
 
 
 def cuda_source() -> bytes:

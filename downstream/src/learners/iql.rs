@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use candle_core::{DType, Tensor};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use zpolicy_kernels::fused::minimum;
 use zpolicy_kernels::{Distribution, Latent, Stream, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
@@ -105,7 +106,9 @@ impl QRule for Iql {
         let of_others = || {
             let advantages_at = |now: &Inputs| {
                 let [first, second] = q.target_values(now, &batch.z)?;
-                anyhow::Ok((first.minimum(&second)?.detach() - value.forward(&now.for_critic)?.squeeze(1)?)?)
+                anyhow::Ok(
+                    (minimum(&first, &second)?.detach() - value.forward(&now.for_critic)?.squeeze(1)?)?,
+                )
             };
             let advantages = advantages_at(&batch.now)?;
             let value_loss = value_loss(&advantages, *expectile)?;
@@ -115,7 +118,7 @@ impl QRule for Iql {
                 Some(weight) => {
                     let mean = z.mode()?;
                     let [first, second] = q.values(&now.detach(), &mean)?;
-                    let worth = first.minimum(&second)?;
+                    let worth = minimum(&first, &second)?;
                     let relative = (worth.mean_all()? / (worth.detach().abs()?.mean_all()? + 1e-6)?)?;
                     (((mean - &batch.z)?.sqr()?.sum(1)?.mean_all()? * (weight / 2.0))? - relative)?
                 }

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use zpolicy_kernels::fused::{Activation, stop_head};
+use zpolicy_kernels::fused::{Activation, minimum, stop_head};
 use zpolicy_kernels::{Adam, Scalar, stateful, to_host};
 use zpolicy_skills::own_settings::keys_of;
 
@@ -284,6 +284,6 @@ pub(super) fn losses(
     let log_ratio = (log_probability - old_log_probability)?.minimum(MAX_LOG_RATIO)?;
     let ratio = log_ratio.exp()?;
     let bounded = ratio.clamp(1.0 - clip, 1.0 + clip)?;
-    let clipped = mean((ratio * advantages)?.minimum(&(bounded * advantages)?)?)?.neg()?;
+    let clipped = mean(minimum(&(ratio * advantages)?, &(bounded * advantages)?)?)?.neg()?;
     Ok(Losses { total: (&clipped + penalty)?, clipped, kl, log_ratio })
 }

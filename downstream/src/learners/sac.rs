@@ -12,6 +12,7 @@ use anyhow::Result;
 use candle_core::Tensor;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use zpolicy_kernels::fused::minimum;
 use zpolicy_kernels::{Scalar, Stream, both, stateful};
 use zpolicy_skills::own_settings::keys_of;
 
@@ -76,7 +77,7 @@ fn draw(policy: &ZPolicy, schedule: &Schedule, inputs: &Inputs, noise: &Tensor) 
 
 /// Returns min Q − α KL, as [rows]. The policy raises its mean.
 pub(super) fn soft_value([first, second]: &[Tensor; 2], kl: &Tensor, alpha: &Scalar) -> Result<Tensor> {
-    Ok((first.minimum(second)? - alpha.times(kl)?)?)
+    Ok((minimum(first, second)? - alpha.times(kl)?)?)
 }
 
 impl QRule for Sac {

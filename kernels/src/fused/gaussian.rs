@@ -3,7 +3,7 @@
 use candle_core::{Result, Tensor};
 
 use super::{expect_shape, planes, planes_mut};
-use crate::launch::{kernel, with_gradient};
+use crate::launch::{kernel, with_gradients};
 use crate::math::{ln, sigmoid, softplus};
 use crate::trace::layers as traced;
 
@@ -64,19 +64,17 @@ impl Gaussian {
             .sizes(&sizes)
             .scalars(&scalars)
             .output(rows * (2 + width))?;
-        let out = with_gradient(out.clone(), [&self.mean, &self.spread], move |gradient| {
+        let z = out.narrow(0, 2 * rows, rows * width)?.reshape((rows, width))?;
+        let parts = vec![out.narrow(0, 0, rows)?, out.narrow(0, rows, rows)?, z.clone()];
+        let parts = with_gradients(parts, [&self.mean, &self.spread], move |gradients| {
             let both = gaussian_backward()
-                .on(rows * width, &[&mean, &spread, &out, gradient])
+                .on(rows * width, &[&mean, &spread, &z, &gradients[0], &gradients[1], &gradients[2]])
                 .sizes(&sizes)
                 .scalars(&scalars)
                 .output((2, rows, width))?;
             Ok([Some(both.get(0)?), Some(both.get(1)?)])
         })?;
-        Ok(Sample {
-            log_probability: out.narrow(0, 0, rows)?,
-            kl: out.narrow(0, rows, rows)?,
-            z: out.narrow(0, 2 * rows, rows * width)?.reshape((rows, width))?,
-        })
+        Ok(Sample { log_probability: parts[0].clone(), kl: parts[1].clone(), z: parts[2].clone() })
     }
 }
 
@@ -124,11 +122,9 @@ kernel! {
         let [width, is_noise, ..] = call.sizes;
         let [scale, ..] = call.scalars;
         let count = call.inputs[0].len();
-        let [mean, spread, forward, gradient, _] = call.inputs;
-        let sums = 2 * count / width;
-        let [mean, spread, z, d_z] = [mean, spread, &forward[sums..], &gradient[sums..]].map(|all| &all[..count]);
+        let [mean, spread, z, d_z] = [0, 1, 2, 5].map(|index| &call.inputs[index][..count]);
         let mut spread_out = vec![0.0; 2 * count];
-        for (row, &value) in spread_out.chunks_exact_mut(width).zip(gradient) {
+        for (row, &value) in spread_out.chunks_exact_mut(width).zip(call.inputs[3].iter().chain(call.inputs[4])) {
             row.fill(value);
         }
         let [d_log_probability, d_kl] = planes(&spread_out, count);

@@ -114,7 +114,7 @@ kernel! {
 kernel! {
     /// Writes the gradient of the gates [batch, 4 × width], and then that of the previous cell.
     fn lstm_cell_backward(call, out) {
-        let [saved, previous, from_above, from_later, d_later_cell] = call.inputs;
+        let [saved, previous, from_above, from_later, d_later_cell, _] = call.inputs;
         let [width, ..] = call.sizes;
         let plane = previous.len();
         let (d_gates, d_previous) = out.split_at_mut(4 * plane);

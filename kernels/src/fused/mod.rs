@@ -10,6 +10,7 @@ mod indexing;
 mod layer_norm;
 mod linear;
 mod lstm;
+mod minimum;
 #[cfg(test)]
 pub(crate) mod plain;
 mod policy_loss;
@@ -31,6 +32,7 @@ pub use layer_norm::layer_norm_relu;
 pub use linear::{Activation, linear};
 pub(crate) use linear::{activate, add_column_sums, undo_activation};
 pub use lstm::{LstmState, lstm};
+pub use minimum::minimum;
 pub use policy_loss::episode_losses;
 pub use softmax::{log_softmax, one_hot_max, softmax};
 pub use squared_error::mean_squared_error;

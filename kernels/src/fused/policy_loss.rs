@@ -28,7 +28,7 @@ pub fn episode_losses(terms: [&Tensor; 3], weights: &Tensor) -> Result<Tensor> {
 
 kernel! {
     fn loss_terms(call, out) {
-        let [z, stop, kl, weights, _] = call.inputs;
+        let [z, stop, kl, weights, ..] = call.inputs;
         let episodes = out.len() / 3;
         let [z_advantage, stop_advantage, mask] = planes(weights, z.len());
         let [z_loss, stop_loss, kl_loss] = planes_mut(out, episodes);

@@ -141,6 +141,27 @@ fn lstm_matches() {
 }
 
 #[test]
+fn minimum_matches() {
+    for (rows, width, _) in cases() {
+        // Rounding makes some equal.
+        let inputs = ["first", "second"].map(|name| random(name, (rows, width), 1.0).round().unwrap());
+        compare("minimum", &inputs, 2, &|t| Ok(vec![minimum(&t[0], &t[1])?]), &|t| {
+            Ok(vec![t[0].minimum(&t[1])?])
+        });
+    }
+}
+
+#[test]
+fn a_result_that_is_unused_or_used_twice_has_its_own_gradient() {
+    let inputs = ["mean", "spread", "noise"].map(|name| random(name, (3, 7), 1.0));
+    let of = |t: &[Tensor]| Gaussian { mean: t[0].clone(), spread: t[1].clone(), scale: 1.0 };
+    let some = |out: Sample| vec![out.kl.clone(), out.z, out.kl];
+    compare("gaussian", &inputs, 2, &|t| of(t).sample(&t[2]).map(some), &|t| {
+        plain::gaussian(&of(t), &t[2], true).map(some)
+    });
+}
+
+#[test]
 fn gaussian_matches() {
     for ((rows, width, scale), is_noise) in cases().flat_map(|case| [(case, true), (case, false)]) {
         // Far below zero the variance is too small for `z − mean` to keep any digits.

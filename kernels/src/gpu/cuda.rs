@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use candle_core::backend::BackendStorage;
 use candle_core::cuda::cudarc::cublas::result::gemm_strided_batched_ex;
 use candle_core::cuda::cudarc::cublas::sys::cublasComputeType_t::CUBLAS_COMPUTE_32F;
 use candle_core::cuda::cudarc::cublas::sys::cublasGemmAlgo_t::CUBLAS_GEMM_DFALT;
@@ -11,7 +12,7 @@ use candle_core::cuda::cudarc::driver::sys::CUfunction;
 use candle_core::cuda::cudarc::driver::{DevicePtr, result};
 use candle_core::cuda::cudarc::nvrtc::compile_ptx;
 use candle_core::cuda::{CudaDevice, WrapErr};
-use candle_core::{CudaStorage, Result, Tensor, bail};
+use candle_core::{CudaStorage, DType, Result, Tensor, bail};
 
 use super::{Grid, SOURCE};
 
@@ -27,7 +28,10 @@ pub fn function(device: &CudaDevice, name: &str) -> Result<CUfunction> {
 
 pub fn address(storage: &CudaStorage) -> Result<u64> {
     let stream = storage.device.cuda_stream();
-    Ok(storage.as_cuda_slice::<f32>()?.device_ptr(&stream).0)
+    Ok(match storage.dtype() {
+        DType::U8 => storage.as_cuda_slice::<u8>()?.device_ptr(&stream).0,
+        _ => storage.as_cuda_slice::<f32>()?.device_ptr(&stream).0,
+    })
 }
 
 pub unsafe fn launch<T: Copy>(device: &CudaDevice, name: &str, grid: Grid, arguments: &T) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Keeps a GPU's freed memory for later, and deals it out so that a step that repeats gets the same addresses.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap};
+use std::collections::{BTreeMap, BinaryHeap};
 
 /// The driver aligns its blocks to this many bytes.
 const MIN_BYTES: usize = 256;
@@ -9,11 +9,11 @@ const MIN_BYTES: usize = 256;
 #[derive(Default)]
 pub struct Memory {
     /// The size of each block in use, and its count of owners.
-    used: HashMap<u64, (usize, usize)>,
+    used: BTreeMap<u64, (usize, usize)>,
     /// Commands that are still queued may touch these.
     released: Vec<(u64, usize)>,
     pub released_bytes: usize,
-    free: HashMap<usize, BinaryHeap<Reverse<u64>>>,
+    free: BTreeMap<usize, BinaryHeap<Reverse<u64>>>,
 }
 
 /// Rounds a size up by at most a quarter, so that blocks of near sizes serve for one another.
@@ -33,19 +33,25 @@ impl Memory {
         self.used.insert(address, (size, 1));
     }
 
-    /// Adds an owner, if the block is one of these.
+    /// Returns the start, the size and the owners of the block that holds an address.
+    fn holding(&mut self, address: u64) -> Option<(u64, usize, &mut usize)> {
+        let (&start, (size, owners)) = self.used.range_mut(..=address).next_back()?;
+        (address - start < *size as u64).then_some((start, *size, owners))
+    }
+
+    /// Adds an owner, if the address is in one of these blocks.
     pub fn share(&mut self, address: u64) -> bool {
-        self.used.get_mut(&address).map(|(_, owners)| *owners += 1).is_some()
+        self.holding(address).map(|(.., owners)| *owners += 1).is_some()
     }
 
     /// Takes one away likewise.
     pub fn release(&mut self, address: u64) -> bool {
-        let Some((size, owners)) = self.used.get_mut(&address) else { return false };
+        let Some((start, size, owners)) = self.holding(address) else { return false };
         *owners -= 1;
         if *owners == 0 {
-            self.released_bytes += *size;
-            self.released.push((address, *size));
-            self.used.remove(&address);
+            self.released_bytes += size;
+            self.released.push((start, size));
+            self.used.remove(&start);
         }
         true
     }
@@ -60,7 +66,7 @@ impl Memory {
 
     /// Gives up the free blocks.
     pub fn drain(&mut self) -> impl Iterator<Item = u64> {
-        self.free.drain().flat_map(|(_, blocks)| blocks).map(|Reverse(address)| address)
+        std::mem::take(&mut self.free).into_values().flatten().map(|Reverse(address)| address)
     }
 }
 
@@ -71,15 +77,15 @@ mod tests {
     #[test]
     fn a_block_is_dealt_out_again_only_after_its_last_owner_and_the_queue_are_done_with_it() {
         let mut memory = Memory::default();
-        [3, 1, 2].into_iter().for_each(|address| memory.adopt(address, 256));
-        assert!(memory.share(2) && !memory.share(4) && !memory.release(4));
-        assert!([2, 3, 1].into_iter().all(|address| memory.release(address)));
+        [768, 256, 512].into_iter().for_each(|address| memory.adopt(address, 256));
+        assert!(memory.share(600) && !memory.share(1024) && !memory.release(255));
+        assert!([512, 768, 256].into_iter().all(|address| memory.release(address)));
         assert_eq!((memory.reuse(256), memory.released_bytes), (None, 512));
         memory.recycle();
-        assert_eq!([512, 256, 256, 256].map(|size| memory.reuse(size)), [None, Some(1), Some(3), None]);
-        memory.release(2);
+        assert_eq!([512, 256, 256, 256].map(|size| memory.reuse(size)), [None, Some(256), Some(768), None]);
+        memory.release(600);
         memory.recycle();
-        assert_eq!(Vec::from_iter(memory.drain()), [2]);
+        assert_eq!(Vec::from_iter(memory.drain()), [512]);
         assert_eq!([0, 256, 257, 4097, 1 << 30].map(block_size), [256, 256, 512, 5120, 1 << 30]);
     }
 }

@@ -13,7 +13,9 @@ mod queue;
 mod tests;
 mod weights;
 
-use candle_core::{CudaStorage, Device, Result, Storage, Tensor, bail};
+use std::ops::Range;
+
+use candle_core::{CpuStorage, CudaStorage, Device, Result, Storage, Tensor, bail};
 
 use crate::launch::span;
 pub use weights::{Weights, blend, sums_of_squares};
@@ -22,6 +24,7 @@ pub use weights::{Weights, blend, sums_of_squares};
 #[cfg(any(test, feature = "cuda"))]
 const SOURCE: &str = concat!(
     include_str!("../../cuda/common.cu"),
+    include_str!("../../cuda/bytes.cu"),
     include_str!("../../cuda/kernels.cu"),
     include_str!("../../cuda/network.cu"),
     include_str!("../../cuda/optimiser.cu"),
@@ -66,27 +69,28 @@ pub fn end_step(device: &Device) -> Result<()> {
     }
 }
 
-/// Returns another owner of the same memory, if the GPU counts its owners. Neither may write to it afterwards.
-pub fn shared(_storage: &CudaStorage) -> Option<CudaStorage> {
+/// Returns another owner of a span of this memory, if the GPU counts its owners. Neither may write to it afterwards.
+pub fn shared(_storage: &CudaStorage, _span: Range<usize>) -> Option<CudaStorage> {
     cfg_select! {
-        feature = "cuda" => { queue::shared(_storage) }
+        feature = "cuda" => { queue::shared(_storage, _span) }
         _ => { None }
     }
 }
 
-/// Returns where the numbers of a contiguous tensor begin, for a kernel on `device`.
+/// Returns where a contiguous tensor of `f32` or bytes begins, for a kernel on `device`.
 pub fn address(tensor: &Tensor, device: &Device) -> Result<u64> {
     if !tensor.device().same_device(device) {
         bail!("a kernel's tensors are on different devices");
     }
     let (storage, layout) = tensor.storage_and_layout();
     let start = match &*storage {
+        Storage::Cpu(CpuStorage::U8(bytes)) => bytes.as_ptr() as u64,
         Storage::Cpu(storage) => storage.as_slice::<f32>()?.as_ptr() as u64,
         #[cfg(feature = "cuda")]
         Storage::Cuda(storage) => cuda::address(storage)?,
         _ => bail!("no kernels run on {device:?}"),
     };
-    Ok(start + (span(layout)?.start * size_of::<f32>()) as u64)
+    Ok(start + (span(layout)?.start * tensor.dtype().size_in_bytes()) as u64)
 }
 
 /// # Safety

@@ -6,7 +6,7 @@ use crate::gpu::WARP;
 
 /// A kernel's arguments as its CPU form sees them. `Call` in `cuda/kernels.cu` is the same.
 pub struct Call<'a> {
-    pub inputs: [&'a [f32]; 5],
+    pub inputs: [&'a [f32]; 6],
     pub sizes: [usize; 4],
     pub scalars: [f32; 4],
 }

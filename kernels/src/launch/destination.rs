@@ -9,6 +9,7 @@ use std::collections::HashMap;
 use candle_core::{DType, Result, Tensor, TensorId, bail};
 
 use super::mix;
+use super::outputs::apart;
 
 /// One weight's part of a gradient vector.
 #[derive(Clone)]
@@ -46,7 +47,7 @@ pub fn gradient_vectors(loss: &Tensor, networks: &[Vec<&Tensor>]) -> Result<(Vec
     }
     // A thread that waits for a shard may take up another pass meanwhile.
     let outer = DESTINATIONS.replace(Some(destinations));
-    let found = loss.backward();
+    let found = apart(|| loss.backward());
     let destinations = DESTINATIONS.replace(outer).unwrap_or_default();
     let found = found?;
     let mut unreached = Vec::new();

@@ -1,8 +1,11 @@
 //! The one custom operation: it gives a fused result its backward pass.
 
 use candle_core::backend::BackendStorage;
-use candle_core::{CpuStorage, CudaStorage, CustomOp3, Layout, Result, Shape, Storage, Tensor, bail};
+use candle_core::{
+    Context, CpuStorage, CudaStorage, CustomOp3, Layout, Result, Shape, Storage, Tensor, bail,
+};
 
+use super::values::{Held, span};
 use crate::gpu;
 
 type Backward = Box<dyn Fn(&Tensor) -> Result<[Option<Tensor>; 3]> + Send + Sync>;
@@ -30,14 +33,26 @@ struct Fused {
     backward: Backward,
 }
 
+/// candle wants each result in a storage of its own.
 impl Fused {
-    /// candle wants a storage of its own. `duplicate` gives one, if the value is on its kind of device.
-    fn result<S>(&self, duplicate: impl Fn(&Storage, &Layout) -> Option<Result<S>>) -> Result<(S, Shape)> {
-        let (storage, layout) = self.value.storage_and_layout();
-        match (duplicate(&storage, layout), layout.contiguous_offsets()) {
-            (Some(storage), Some((0, _))) => Ok((storage?, layout.shape().clone())),
-            _ => bail!("a fused result must start its storage, on its inputs' device"),
-        }
+    fn on_cpu(&self) -> Result<CpuStorage> {
+        Ok(CpuStorage::F32(Held::new(&self.value).values()?.to_vec()))
+    }
+
+    fn on_gpu(&self) -> Result<CudaStorage> {
+        let duplicate = |value: &Tensor| {
+            let (storage, layout) = value.storage_and_layout();
+            let Storage::Cuda(storage) = &*storage else {
+                bail!("a fused result must be on its inputs' device")
+            };
+            let span = span(layout)?;
+            Ok(match gpu::shared(storage, span.clone()) {
+                None if span.start == 0 => Some(storage.try_clone(layout)?),
+                shared => shared,
+            })
+        };
+        duplicate(&self.value)?
+            .map_or_else(|| duplicate(&self.value.force_contiguous()?)?.context("no storage"), Ok)
     }
 }
 
@@ -55,10 +70,7 @@ impl CustomOp3 for Fused {
         _: &CpuStorage,
         _: &Layout,
     ) -> Result<(CpuStorage, Shape)> {
-        self.result(|storage, layout| match storage {
-            Storage::Cpu(storage) => Some(storage.try_clone(layout)),
-            _ => None,
-        })
+        Ok((self.on_cpu()?, self.value.shape().clone()))
     }
 
     fn cuda_fwd(
@@ -70,13 +82,7 @@ impl CustomOp3 for Fused {
         _: &CudaStorage,
         _: &Layout,
     ) -> Result<(CudaStorage, Shape)> {
-        let share = |storage: &Storage, layout: &Layout| match storage {
-            Storage::Cuda(storage) => {
-                Some(gpu::shared(storage).map_or_else(|| storage.try_clone(layout), Ok))
-            }
-            _ => None,
-        };
-        self.result(share)
+        Ok((self.on_gpu()?, self.value.shape().clone()))
     }
 
     fn bwd(

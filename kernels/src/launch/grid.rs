@@ -10,7 +10,7 @@ pub const BLOCK: usize = 128;
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct RawCall {
-    inputs: [u64; 5],
+    inputs: [u64; 6],
     out: u64,
     sizes: [u64; 4],
     threads: u64,

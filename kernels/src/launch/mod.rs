@@ -6,6 +6,7 @@ mod gradient;
 mod grid;
 #[cfg(test)]
 mod host;
+mod outputs;
 mod values;
 
 use candle_core::{CpuStorage, DType, InplaceOp1, Layout, Result, Shape, Storage, Tensor, bail};
@@ -15,6 +16,7 @@ pub use call::{Call, Kernel, Launch};
 pub use destination::{Destination, claim, gradient_vectors, route_gradient};
 pub use gradient::with_gradient;
 use grid::RawCall;
+pub use outputs::with_gradients;
 pub use values::{Held, span, with_values_mut};
 
 use crate::gpu;

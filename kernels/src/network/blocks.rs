@@ -74,15 +74,26 @@ pub fn suits(network: &Network, rows: usize) -> bool {
     network.layers.len() <= MAX_LAYERS && weights <= MAX_WEIGHTS && rows * weights <= MAX_MULTIPLICATIONS
 }
 
-/// Deals out the matrices of one tensor.
+/// Deals out the places of a pass's matrices.
 struct Matrices {
+    /// It has room for two of each layer's outputs.
+    scratch: Tensor,
     next: u64,
     rows: usize,
+    /// By node, for those that are the network's outputs.
+    of_leaves: Vec<(usize, u64)>,
 }
 
 impl Matrices {
-    fn of(tensor: &Tensor, rows: usize) -> Result<Self> {
-        Ok(Self { next: address(tensor, tensor.device())?, rows })
+    fn new(network: &Network, leaves: &[Tensor]) -> Result<Self> {
+        let device = leaves[0].device();
+        let rows = leaves[0].dim(0)?;
+        let width = network.layers.iter().map(|(layer, _)| 2 * layer.outputs()).sum::<usize>();
+        // SAFETY: the kernels write each number before they read it.
+        let scratch = unsafe { Tensor::empty(rows * width, DType::F32, device) }?;
+        let of_leaf = |((node, _), leaf)| Ok((node, address(leaf, device)?));
+        let of_leaves = network.leaves().zip(leaves).map(of_leaf).collect::<Result<_>>()?;
+        Ok(Self { next: address(&scratch, device)?, scratch, rows, of_leaves })
     }
 
     fn take(&mut self, width: u32) -> u64 {
@@ -90,13 +101,11 @@ impl Matrices {
         self.next += (self.rows * width as usize * size_of::<f32>()) as u64;
         own
     }
-}
 
-/// It has room for two matrices of each layer's outputs.
-fn scratch(network: &Network, like: &Tensor, rows: usize) -> Result<Tensor> {
-    let width = network.layers.iter().map(|(layer, _)| 2 * layer.outputs()).sum::<usize>();
-    // SAFETY: the kernels write each number before they read it.
-    unsafe { Tensor::empty(rows * width, DType::F32, like.device()) }
+    fn of_node(&mut self, node: usize, width: u32) -> u64 {
+        let leaf = self.of_leaves.iter().copied().find(|(own, _)| *own == node);
+        leaf.map_or_else(|| self.take(width), |(_, address)| address)
+    }
 }
 
 pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
@@ -104,20 +113,19 @@ pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
     let rows = input.dim(0)?;
     let x = input.detach().contiguous()?;
     // SAFETY: the kernel writes all of it.
-    let values = unsafe { Tensor::empty(network.joined_shape(rows), DType::F32, device) }?;
-    let hidden = scratch(&network, input, rows)?;
-    let mut of_leaves = Matrices::of(&values, rows)?;
-    let mut of_others = Matrices::of(&hidden, rows)?;
+    let output = |(_, width)| unsafe { Tensor::empty((rows, width), DType::F32, device) };
+    let values = network.leaves().map(output).collect::<Result<Vec<_>>>()?;
+    let mut matrices = Matrices::new(&network, &values)?;
     let count = network.layers.len() as u32;
     let mut pass = Pass { count, rows: rows as u32, epsilon: LAYER_NORM_EPSILON, ..Pass::default() };
     for (index, (layer, Node(from))) in network.layers.iter().enumerate() {
         let outputs = layer.outputs() as u32;
-        let values = if network.is_leaf(index + 1) { &mut of_leaves } else { &mut of_others }.take(outputs);
+        let values = matrices.of_node(index + 1, outputs);
         pass.layers[index] = Layer {
             weight: address(&layer.weight, device)?,
             bias: address(&layer.bias, device)?,
             input: if *from == 0 { address(&x, device)? } else { pass.layers[from - 1].values },
-            sums: if layer.is_normalised() { of_others.take(outputs) } else { values },
+            sums: if layer.is_normalised() { matrices.take(outputs) } else { values },
             values,
             inputs: layer.inputs() as u32,
             outputs,
@@ -130,11 +138,11 @@ pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
     unsafe { launch(device, "network_forward", Grid::of_blocks(rows.div_ceil(ROWS)), &pass) }?;
 
     let wants_input = input.track_op();
-    let kept = [x, values.clone(), hidden];
-    network.outputs(input, values, move |network, gradient| {
+    let kept = (x, values.clone(), matrices.scratch);
+    network.with_backward(input, values, move |network, given| {
         // The pass holds only their addresses.
-        let [x, ..] = &kept;
-        backward(network, pass, gradient, wants_input.then_some(x))
+        let (x, ..) = &kept;
+        backward(network, pass, given, wants_input.then_some(x))
     })
 }
 
@@ -142,15 +150,13 @@ pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
 fn backward(
     network: &Network,
     mut pass: Pass,
-    gradient: &Tensor,
+    given: &[Tensor],
     input: Option<&Tensor>,
 ) -> Result<Option<Tensor>> {
-    let device = gradient.device();
+    let device = given[0].device();
     let rows = pass.rows as usize;
     let d_input = input.map(Tensor::zeros_like).transpose()?;
-    let hidden = scratch(network, gradient, rows)?;
-    let mut of_leaves = Matrices::of(gradient, rows)?;
-    let mut of_others = Matrices::of(&hidden, rows)?;
+    let mut matrices = Matrices::new(network, given)?;
     let mut products = Vec::new();
     for (index, (layer, Node(from))) in network.layers.iter().enumerate() {
         let of_source = match from {
@@ -161,10 +167,9 @@ fn backward(
         own.d_input = of_source;
         // Layers are taken from last to first.
         own.adds_to_d_input = network.layers[index + 1..].iter().any(|(_, other)| other.0 == *from).into();
-        own.d_values =
-            if network.is_leaf(index + 1) { &mut of_leaves } else { &mut of_others }.take(own.outputs);
+        own.d_values = matrices.of_node(index + 1, own.outputs);
         own.d_sums =
-            if layer.activation == Activation::None { own.d_values } else { of_others.take(own.outputs) };
+            if layer.activation == Activation::None { own.d_values } else { matrices.take(own.outputs) };
 
         let of_rows =
             Product { terms: pass.rows, row_stride: 1, term_stride: own.outputs, ..Product::default() };
@@ -183,7 +188,7 @@ fn backward(
     if d_input.is_none() && products.is_empty() {
         return Ok(None);
     }
-    // SAFETY: the gradient has the shape of the values, and a destination that of its weight.
+    // SAFETY: each gradient has the shape of its output, and a destination that of its weight.
     unsafe { launch(device, "network_backward", Grid::of_blocks(rows.div_ceil(ROWS)), &pass) }?;
 
     let mut all = Products::default();

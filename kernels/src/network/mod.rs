@@ -5,10 +5,10 @@ mod shard;
 mod tree;
 mod whole;
 
-use candle_core::{Result, Shape, Tensor, bail};
+use candle_core::{Result, Tensor, bail};
 
 use crate::fused::{Activation, layer_norm_relu, linear};
-use crate::launch::with_gradient;
+use crate::launch::with_gradients;
 use crate::linear::Linear;
 use crate::trace::{Traced, is_tracing};
 pub use tree::{Network, Node};
@@ -46,34 +46,18 @@ impl Network {
         }
     }
 
-    /// An operation has one result, so several outputs lie end to end.
-    fn joined_shape(&self, rows: usize) -> Shape {
-        let width = self.leaves().map(|(_, width)| width).sum::<usize>();
-        if self.leaves().count() == 1 { (rows, width).into() } else { (rows * width).into() }
-    }
-
-    /// Cuts the joined `values` into the outputs. `backward` takes their gradient, writes those of the weights to their
-    /// destinations, and returns the input's.
-    fn outputs(
+    /// `backward` takes the gradients of the outputs' `values`, writes those of the weights to their destinations, and
+    /// returns the input's.
+    fn with_backward(
         self,
         input: &Tensor,
-        values: Tensor,
-        backward: impl Fn(&Self, &Tensor) -> Result<Option<Tensor>> + Send + Sync + 'static,
+        values: Vec<Tensor>,
+        backward: impl Fn(&Self, &[Tensor]) -> Result<Option<Tensor>> + Send + Sync + 'static,
     ) -> Result<Vec<Tensor>> {
-        let rows = input.dim(0)?;
-        let leaves = Vec::from_iter(self.leaves());
         let first_weight = self.layers[0].0.weight.clone();
-        let backward = move |gradient: &Tensor| Ok([backward(&self, &gradient.contiguous()?)?, None]);
-        let all = with_gradient(values, [input, &first_weight], backward)?;
-        if leaves.len() == 1 {
-            return Ok(vec![all]);
-        }
-        let mut end = 0;
-        let output = |&(_, width): &(_, usize)| {
-            end += rows * width;
-            all.narrow(0, end - rows * width, rows * width)?.reshape((rows, width))
-        };
-        leaves.iter().map(output).collect()
+        with_gradients(values, [input, &first_weight], move |gradients| {
+            Ok([backward(&self, gradients)?, None])
+        })
     }
 
     /// A trace needs each layer, and on a GPU cuBLAS is the faster for large ones.

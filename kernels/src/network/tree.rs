@@ -28,10 +28,6 @@ impl Network {
         (1..)
             .zip(&self.layers)
             .map(|(node, (layer, _))| (node, layer.outputs()))
-            .filter(|&(node, _)| self.is_leaf(node))
-    }
-
-    pub(super) fn is_leaf(&self, node: usize) -> bool {
-        self.layers.iter().all(|(_, from)| *from != Node(node))
+            .filter(|&(node, _)| self.layers.iter().all(|(_, from)| *from != Node(node)))
     }
 }

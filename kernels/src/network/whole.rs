@@ -23,11 +23,13 @@ pub fn run(network: Network, input: &Tensor) -> Result<Vec<Tensor>> {
         shards(rows, work).into_par_iter().map(forward).collect()
     })?;
 
-    let parts =
-        network.leaves().flat_map(|(node, _)| shards.iter().map(move |shard| &shard.values[node][..]));
-    let values = Tensor::from_vec(Vec::from_iter(parts).concat(), network.joined_shape(rows), &Device::Cpu)?;
+    let output = |(node, width): (usize, usize)| {
+        let parts = Vec::from_iter(shards.iter().map(|shard| &shard.values[node][..]));
+        Tensor::from_vec(parts.concat(), (rows, width), &Device::Cpu)
+    };
+    let values = network.leaves().map(output).collect::<Result<_>>()?;
     let wants_input = input.track_op();
-    network.outputs(input, values, move |network, gradient| backward(network, &shards, gradient, wants_input))
+    network.with_backward(input, values, move |network, given| backward(network, &shards, given, wants_input))
 }
 
 fn scaled(rows: &Range<usize>, width: usize) -> Range<usize> {
@@ -49,7 +51,7 @@ fn with_layers<T>(network: &Network, work: impl FnOnce(&[Layer]) -> T) -> Result
 fn backward(
     network: &Network,
     shards: &[Shard],
-    gradient: &Tensor,
+    given: &[Tensor],
     wants_input: bool,
 ) -> Result<Option<Tensor>> {
     let mut wanted = Vec::new();
@@ -60,16 +62,14 @@ fn backward(
     if wanted.is_empty() && !wants_input {
         return Ok(None);
     }
-    let held = Held::new(gradient);
+    let held = Vec::from_iter(given.iter().map(Held::new));
     let rows = shards[shards.len() - 1].rows.end;
-    let given = held.values()?;
+    let given = held.iter().map(Held::values).collect::<Result<Vec<_>>>()?;
     let gradients: Vec<_> = with_layers(network, |layers| {
         let backward = |shard: &Shard| {
             let mut gradients = vec![Vec::new(); layers.len() + 1];
-            let mut start = 0;
-            for (node, width) in network.leaves() {
-                gradients[node] = given[start..][scaled(&shard.rows, width)].to_vec();
-                start += rows * width;
+            for ((node, width), given) in network.leaves().zip(&given) {
+                gradients[node] = given[scaled(&shard.rows, width)].to_vec();
             }
             shard.backward(layers, &mut gradients, wants_input);
             gradients

@@ -4,8 +4,11 @@ use std::ops::Range;
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
+use rayon::prelude::*;
 use zpolicy_kernels::Stream;
 use zpolicy_kernels::trace::Traced;
+
+const CONTEXTS_FOR_A_THREAD: usize = 32;
 
 /// Appends what is known before a row.
 pub type Contexts<'a> = Box<dyn Fn(usize, &mut Vec<f32>) + Sync + 'a>;
@@ -84,11 +87,19 @@ impl Poses<'_> {
     /// `length` is that of the longest segment that the model writes.
     pub fn cut(&self, spans: &[Range<usize>], length: usize, device: &Device) -> Result<Segments> {
         let mut poses = Vec::<f32>::with_capacity(spans.len() * length * self.columns);
-        let mut before = Vec::new();
         for span in spans {
             (0..length).for_each(|step| poses.extend(self.row((span.start + step).min(span.end - 1))));
-            self.write_before(span.start, &mut before);
         }
+        let contexts = |some: &[Range<usize>]| {
+            let mut values = Vec::new();
+            some.iter().for_each(|span| self.write_before(span.start, &mut values));
+            values
+        };
+        // Reading a context takes longer than a GPU takes to learn from it.
+        let before = match self.contexts {
+            Some(_) => spans.par_chunks(CONTEXTS_FOR_A_THREAD).map(contexts).collect::<Vec<_>>().concat(),
+            None => contexts(spans),
+        };
         Ok(Segments {
             poses: Tensor::from_vec(poses, (spans.len(), length * self.columns), device)?,
             context: Tensor::from_vec(before, (spans.len(), ()), device)?,

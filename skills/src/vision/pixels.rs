@@ -2,14 +2,11 @@
 
 use anyhow::Result;
 use candle_core::{Device, Tensor};
-use rayon::prelude::*;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use zpolicy_files::picture::Shape;
 use zpolicy_kernels::Stream;
-
-/// These are the shares of red, green and blue in a pixel's brightness, by ITU-R BT.601.
-const LUMA: [f32; 3] = [0.299, 0.587, 0.114];
+use zpolicy_kernels::bytes::{Change, pixels};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -25,50 +22,15 @@ pub struct Augmentation {
     pub grey: f32,
 }
 
-/// Holds what was drawn for one image.
-struct Change {
-    shift: [isize; 2],
-    brightness: f32,
-    contrast: f32,
-    saturation: f32,
-}
-
 impl Augmentation {
     fn draw(self, stream: &mut Stream) -> Change {
-        let shift = [(); 2].map(|()| stream.below(2 * self.shift + 1) as isize - self.shift as isize);
+        let shift = [(); 2].map(|()| stream.below(2 * self.shift + 1) as i32 - self.shift as i32);
         let [brightness, contrast, saturation] = [(); 3].map(|()| 1.0 + stream.symmetric(self.colour_jitter));
         Change {
             shift,
             brightness,
             contrast,
             saturation: if stream.uniform() < self.grey { 0.0 } else { saturation },
-        }
-    }
-}
-
-impl Change {
-    /// Writes values from 0 to 1.
-    fn apply(&self, bytes: &[u8], [height, width, channels]: Shape, out: &mut [f32]) {
-        let moved = |place: usize, by: isize, size: usize| place.saturating_add_signed(by).min(size - 1);
-        for (index, pixel) in out.chunks_exact_mut(channels).enumerate() {
-            let from = moved(index / width, self.shift[0], height) * width
-                + moved(index % width, self.shift[1], width);
-            pixel
-                .iter_mut()
-                .zip(&bytes[from * channels..])
-                .for_each(|(value, &byte)| *value = f32::from(byte) / 255.0);
-        }
-        if channels == LUMA.len() {
-            let luma =
-                |pixel: &[f32]| pixel.iter().zip(LUMA).map(|(value, share)| value * share).sum::<f32>();
-            let mean = out.chunks_exact(channels).map(luma).sum::<f32>() / (height * width) as f32;
-            for pixel in out.chunks_exact_mut(channels) {
-                let grey = luma(pixel);
-                for value in pixel {
-                    let saturated = grey + self.saturation * (*value - grey);
-                    *value = (self.brightness * (mean + self.contrast * (saturated - mean))).clamp(0.0, 1.0);
-                }
-            }
         }
     }
 }
@@ -98,7 +60,7 @@ pub(super) fn to_tensors(
 /// Returns [images, height, width, channels], from −0.5 to 0.5.
 fn to_tensor(
     images: &[&[u8]],
-    shape @ [height, width, channels]: Shape,
+    shape: Shape,
     augmentation: Option<(Augmentation, &mut Stream)>,
     device: &Device,
 ) -> Result<Tensor> {
@@ -106,19 +68,7 @@ fn to_tensor(
         Some((chosen, stream)) => images.iter().map(|_| chosen.draw(stream)).collect(),
         None => Vec::new(),
     };
-    let mut values = vec![0.0; images.len() * height * width * channels];
-    values.par_chunks_exact_mut(height * width * channels).zip(images).enumerate().for_each(
-        |(index, (out, bytes))| {
-            match changes.get(index) {
-                Some(change) => change.apply(bytes, shape, out),
-                None => {
-                    out.iter_mut().zip(*bytes).for_each(|(value, &byte)| *value = f32::from(byte) / 255.0)
-                }
-            }
-            out.iter_mut().for_each(|value| *value -= 0.5);
-        },
-    );
-    Ok(Tensor::from_vec(values, (images.len(), height, width, channels), device)?)
+    Ok(pixels(images, shape, &changes, device)?)
 }
 
 #[cfg(test)]

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use candle_core::{Device, Tensor};
 use candle_nn::VarBuilder;
-use rayon::prelude::*;
 use zpolicy_files::picture::Shape;
 use zpolicy_kernels::Stream;
+use zpolicy_kernels::bytes::squares;
 use zpolicy_kernels::trace::cat;
 
 use super::backbone::maps_shape;
@@ -49,7 +49,7 @@ impl Points {
     pub fn of_bytes(&self, frames: &[Vec<u8>], mut stream: Option<&mut Stream>) -> Result<Tensor> {
         let mut maps = Vec::new();
         let mut first = 0;
-        for &([height, width, channels], _) in &self.cameras {
+        for &(shape @ [height, width, channels], _) in &self.cameras {
             let size = height * width * channels;
             let mut factors = vec![BRIGHTEST / (255.0 * 255.0); frames.len() * channels];
             if let Some(stream) = &mut stream {
@@ -57,19 +57,8 @@ impl Points {
                     .iter_mut()
                     .for_each(|own| *own *= f32::from(stream.uniform() >= DROPPED) / (1.0 - DROPPED));
             }
-            let mut values = vec![0.0; frames.len() * size];
-            values.par_chunks_mut(size).zip(frames).zip(factors.par_chunks(channels)).for_each(
-                |((out, frame), factors)| {
-                    for (cell, bytes) in
-                        out.chunks_exact_mut(channels).zip(frame[first..].chunks_exact(channels))
-                    {
-                        for ((value, &byte), factor) in cell.iter_mut().zip(bytes).zip(factors) {
-                            *value = factor * f32::from(byte) * f32::from(byte);
-                        }
-                    }
-                },
-            );
-            maps.push(Tensor::from_vec(values, (frames.len(), height, width, channels), &self.device)?);
+            let own = Vec::from_iter(frames.iter().map(|frame| &frame[first..][..size]));
+            maps.push(squares(&own, shape, &factors, &self.device)?);
             first += size;
         }
         self.of_maps(&maps)

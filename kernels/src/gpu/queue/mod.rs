@@ -9,6 +9,7 @@ mod graphs;
 mod program;
 mod staging;
 
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::{Mutex, MutexGuard};
 
@@ -104,14 +105,14 @@ pub fn submit(device: &CudaDevice) -> candle_core::Result<()> {
     with_queue(device.cuda_stream().cu_stream(), Queue::submit).unwrap_or(Ok(())).w()
 }
 
-pub fn shared(storage: &CudaStorage) -> Option<CudaStorage> {
+pub fn shared(storage: &CudaStorage, span: Range<usize>) -> Option<CudaStorage> {
     let stream = storage.device.cuda_stream();
-    let address = cuda::address(storage).ok()?;
-    let count = storage.as_cuda_slice::<f32>().ok()?.len();
+    let address =
+        cuda::address(storage).ok().filter(|_| !span.is_empty())? + (span.start * size_of::<f32>()) as u64;
     with_queue(stream.cu_stream(), |queue| queue.memory.share(address))?.then(|| {
         // SAFETY: the block is freed by its last owner.
         CudaStorage::wrap_cuda_slice(
-            unsafe { stream.upgrade_device_ptr::<f32>(address, count) },
+            unsafe { stream.upgrade_device_ptr::<f32>(address, span.len()) },
             storage.device.clone(),
         )
     })
