@@ -2,7 +2,10 @@
 // They go backwards, as the blocks do, so that a kernel that relies on their order fails its test.
 
 #define _XOPEN_SOURCE 700
+// Its checks would refuse a jump to another stack.
+#undef _FORTIFY_SOURCE
 #include <math.h>
+#include <setjmp.h>
 #include <stdlib.h>
 #include <ucontext.h>
 
@@ -25,7 +28,7 @@ typedef struct {
 } Barrier;
 
 typedef struct {
-    ucontext_t context;
+    jmp_buf place;
     int is_done, round;
     // It waits until this has finished its round.
     const Barrier *barrier;
@@ -36,18 +39,23 @@ static _Thread_local struct {
     void (*body)(const void *);
     const void *arguments;
     int block, thread, threads;
-    ucontext_t scheduler;
+    jmp_buf scheduler;
     Coroutine *coroutines;
     Barrier of_block, of_warps[MAX_THREADS / LANES];
     float offered[2][MAX_THREADS];
 } host;
+
+// swapcontext would call the operating system each time.
+static __attribute__((noinline)) void jump(jmp_buf from, jmp_buf to) {
+    if (!_setjmp(from)) _longjmp(to, 1);
+}
 
 static void meet(Barrier *barrier, int threads) {
     Coroutine *own = &host.coroutines[THREAD];
     own->barrier = barrier;
     own->round = barrier->rounds;
     if (++barrier->arrived == threads) barrier->arrived = 0, barrier->rounds++;
-    else swapcontext(&own->context, &host.scheduler);
+    else jump(own->place, host.scheduler);
 }
 
 static void wait_for_block(void) { meet(&host.of_block, host.threads); }
@@ -60,27 +68,29 @@ static float exchange(float value, int lanes_apart) {
     return offered[THREAD ^ lanes_apart];
 }
 
+// It serves each block in turn.
 static void run_thread(void) {
-    host.body(host.arguments);
-    host.coroutines[THREAD].is_done = 1;
+    for (Coroutine *own = &host.coroutines[THREAD];; own->is_done = 1) {
+        jump(own->place, host.scheduler);
+        host.body(host.arguments);
+    }
 }
 
-static void start(Coroutine *own) {
-    getcontext(&own->context);
-    own->context.uc_stack = (stack_t){.ss_sp = own->stack, .ss_size = STACK_BYTES};
-    own->context.uc_link = &host.scheduler;
-    own->is_done = 0;
-    own->barrier = 0;
-    makecontext(&own->context, run_thread, 0);
+static void start_thread(void) {
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack = (stack_t){.ss_sp = host.coroutines[THREAD].stack, .ss_size = STACK_BYTES};
+    makecontext(&context, run_thread, 0);
+    if (!_setjmp(host.scheduler)) setcontext(&context);
 }
 
 static void run_together(void) {
-    for (int thread = 0; thread < host.threads; thread++) start(&host.coroutines[thread]);
+    for (Coroutine *own = host.coroutines; own < host.coroutines + host.threads; own++) own->is_done = 0, own->barrier = 0;
     for (int left = host.threads; left;)
         for (THREAD = host.threads; THREAD--;) {
             Coroutine *own = &host.coroutines[THREAD];
             if (own->is_done || (own->barrier && own->barrier->rounds == own->round)) continue;
-            swapcontext(&host.scheduler, &own->context);
+            jump(host.scheduler, own->place);
             left -= own->is_done;
         }
 }
@@ -91,6 +101,7 @@ static void run_grid(void (*body)(const void *), const void *arguments, int bloc
     host.arguments = arguments;
     host.threads = threads;
     host.coroutines = malloc(together * threads * sizeof(Coroutine));
+    for (THREAD = 0; together && THREAD < threads; THREAD++) start_thread();
     for (BLOCK = blocks; BLOCK--;)
         if (together) run_together();
         else for (THREAD = threads; THREAD--;) body(arguments);
