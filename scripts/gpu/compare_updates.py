@@ -1,6 +1,6 @@
 """Checks that two runs from one seed changed every tensor of their checkpoints alike.
 
-Usage: python compare_updates.py RUN OTHER_RUN
+Usage: python compare_updates.py RUN OTHER_RUN [--exactly]
 Their last checkpoints must differ little, beside how far each tensor moved from the first.
 """
 
@@ -19,10 +19,13 @@ def tensors(path: Path) -> dict[str, list[float]]:
     data = path.read_bytes()
     start = 8 + int.from_bytes(data[:8], "little")
     found: dict[str, list[float]] = {}
-    for name, facts in json.loads(data[8:start]).items():
+    for name, facts in sorted(json.loads(data[8:start]).items()):
         if kind := {"F32": "f", "F64": "d"}.get(facts.get("dtype")):
             first, end = facts["data_offsets"]
-            found[name] = [*array.array(kind, data[start + first : start + end])]
+            # A bias that changes no result has a gradient of rounding errors, which Adam follows in full. So it
+            # is judged together with its weights.
+            layer = name.removesuffix(".bias").removesuffix(".weight")
+            found[layer] = found.get(layer, []) + [*array.array(kind, data[start + first : start + end])]
     return found
 
 
@@ -31,7 +34,8 @@ def distance(first: list[float], second: list[float]) -> float:
 
 
 def main() -> None:
-    own, others = (sorted(Path(run, "checkpoints").glob("*.safetensors")) for run in sys.argv[1:])
+    own, others = (sorted(Path(run, "checkpoints").glob("*.safetensors")) for run in sys.argv[1:3])
+    is_exact = sys.argv[3:] == ["--exactly"]
     start = tensors(own[0])
     end = tensors(own[-1])
     other = tensors(others[-1])
@@ -41,7 +45,7 @@ def main() -> None:
         size = math.hypot(*values)
         way = min(size, distance(values, start.get(name, [])))
         gap = distance(values, other.get(name, []))
-        if not gap <= TOLERANCE * way + ROUNDING * size:
+        if not gap <= (0 if is_exact else TOLERANCE * way + ROUNDING * size):
             sys.exit(f"error: {name} differs by {gap:.3g}, and moved by {way:.3g}")
     print(f"all {len(end)} tensors agree")
 

@@ -7,13 +7,15 @@ program=$1
 device=${2:-cuda:0}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-# A GPU replays graphs from about the ninth step on.
+# A GPU replays graphs from about the ninth step on. Over many more, or at the usual rates, Adam blows rounding errors up.
 brief=(skills.steps=20 skills.prior_steps=15 skills.scripted=8 learner.batch=8 train.episodes=24 eval.episodes=2
-    train.validation_episodes=2 train.pictures=false train.score_on_exact=false)
+    train.validation_episodes=2 train.pictures=false train.score_on_exact=false
+    learner.gradient_steps=4 learner.replay_ratio=0.15 skills.learning_rate=0.0003 learner.learning_rate=0.0001
+    learner.critic_learning_rate=0.0002)
 
 # names KEY: the program lists them when it refuses one.
 names() {
-    ("$program" config "$1=?" 2>&1 || true) | grep -oP 'must be one of \K.*(?=, not)' | tr -d ,
+    ("$program" config "$1=?" 2>&1 || true) | grep -oP 'must be one of \K.*?(?=, (not|or) )' | tr -d ,
 }
 
 quietly() {
@@ -79,14 +81,16 @@ decoders=$(names skills.decoder)
 seeing=(sawyer-lift-pixels task.image_size=32 task.horizon=20 learner.batch=2 train.episodes=6)
 check tensors "${seeing[@]}" skills.encoder=keypoints skills.encoder_steps=12
 check tensors "${seeing[@]}" skills.encoder=none policy.encoder=impala policy.auxiliary=inverse
-check tensors baxter-reach learner.name=sac policy.memory=4 policy.variable_nseg=true learner.gradient_steps=4
+check tensors baxter-reach learner.name=sac policy.memory=4 policy.variable_nseg=true
 check tensors baxter-reach learner.name=ppo task.set=baxter-lift task.horizon=20
-check tensors baxter-reach learner.name=ppo policy.residual=0.1 learner.curiosity=0.1
+check tensors baxter-reach learner.name=ppo policy.residual=0.1
+# The distance network takes many steps at a rate of its own, so even two CPU runs a rounding error apart differ.
+check norms baxter-reach learner.name=ppo learner.curiosity=0.1
 for learner in $learners; do
     case $learner in
     # Which episodes reach an asynchronous learner first is a race.
     appo | a3c) check norms baxter-reach "learner.name=$learner" ;;
-    iql) check tensors baxter-reach learner.name=iql learner.offline_steps=96 train.episodes=8 ;;
+    iql) check tensors baxter-reach learner.name=iql learner.offline_steps=12 train.episodes=8 ;;
     *) check tensors baxter-reach "learner.name=$learner" ;;
     esac
 done

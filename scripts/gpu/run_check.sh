@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: run_check.sh [cuda:N|cpu], from the archive that build_check.sh makes.
 # Tests the kernels, moves a training run between the device and the CPU, and prints timings.
-# PYTHON may name an interpreter that has PyTorch, and ZPOLICY_PYTHON one that has mujoco-warp.
+# PYTHON may name an interpreter that has PyTorch and JAX, ZPOLICY_PYTHON one that has mujoco-warp, and
+# KITCHEN_DEMOS the demonstrations of Kitchen.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 device=${1:-cuda:0}
@@ -63,6 +64,23 @@ train_to 3520 cpu --resume "$work/run"
 compare_evaluations
 train_to 3840 "$device" --resume "$work/run"
 
+echo "== One seed twice on $device"
+for copy in first second; do
+    "$here/zpolicy" train baxter-reach learner.name=sac train.episodes=160 train.pictures=false \
+        --device "$device" --out "$work/$copy" --json >/dev/null
+done
+"$python" "$here/compare_updates.py" "$work/first" "$work/second" --exactly
+
+echo "== Kitchen to its score on $device"
+if [[ -n ${KITCHEN_DEMOS:-} ]]; then
+    summary=$("$here/zpolicy" train kitchen "skills.demos=$KITCHEN_DEMOS" --seed 3 train.pictures=false \
+        --device "$device" --out "$work/kitchen" --json)
+    echo "$(number score "$summary") goals after $(number seconds "$summary") s"
+    require "$(number score "$summary") >= 3.5" "Kitchen has not been learned"
+else
+    echo "Kitchen is skipped. Set KITCHEN_DEMOS to its demonstrations."
+fi
+
 echo "== Each learner and each decoder on $device"
 "$here/every_method.sh" "$here/zpolicy" "$device"
 
@@ -83,6 +101,11 @@ echo "== Timings on $device"
 # zpolicy's allocator keeps freed memory. This makes glibc's do so too, for all three forms.
 export MALLOC_TRIM_THRESHOLD_=1073741824 MALLOC_MMAP_THRESHOLD_=33554432
 table=$("$here/timings" "$device" "$work/timings.json")
+if [[ $device != cpu ]] && "$python" -c 'import jax, optax, safetensors, torch' 2>/dev/null; then
+    (cd "$here/scripts" && "$python" -m peers.gpu_steps "$here/zpolicy" "$device")
+else
+    echo "Whole steps are not timed, which takes a GPU, and jax, optax, safetensors and torch in $python."
+fi
 # PyTorch brings its own CUDA libraries.
 export LD_LIBRARY_PATH=$python_libraries
 if "$python" -c 'import sys, torch; sys.exit(sys.argv[1] != "cpu" and not torch.cuda.is_available())' \

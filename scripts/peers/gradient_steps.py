@@ -30,10 +30,11 @@ def product_rate() -> float:
 
 
 def main(program: str, rounds: str = "5") -> None:
-    with tempfile.TemporaryDirectory() as name:
-        cases = step_cases.cases(Path(program), Path(name))
+    with tempfile.TemporaryDirectory() as folder:
+        cases = step_cases.cases(Path(program), Path(folder))
         peers = {
-            name: jax_steps.timer(getattr(jax_steps, case.peer)(case.tensors), case.steps) for name, case in cases.items()
+            name: jax_steps.timer(getattr(jax_steps, case.peer)(case.tensors), case.steps)
+            for name, case in cases.items()
         }
         rates = []
         times = defaultdict(list)

@@ -74,7 +74,9 @@ def cases(program: Path, folder: Path, repeats: int = 1) -> dict[str, Case]:
     zpolicy = Program(program, folder)
     return {
         "pretraining, width 128": pretraining(zpolicy, folder, "", "autoencoder", 1000 * repeats),
-        "pretraining, width 512": pretraining(zpolicy, folder, "skills.width=512", "autoencoder", 200 * repeats),
+        "pretraining, width 512": pretraining(
+            zpolicy, folder, "skills.width=512", "autoencoder", 200 * repeats
+        ),
         "flow matching": pretraining(zpolicy, folder, FLOW, "flow", 300 * repeats),
         "SAC": soft_actor_critic(zpolicy, folder, 400 * repeats),
     }

@@ -141,12 +141,16 @@ def flow(tensors: dict[str, Any]) -> Step:
 
 
 def soft_actor_critic(tensors: dict[str, Any]) -> Step:
-    policy = {name: tensor for name, tensor in under(tensors, "policy.weights.").items() if "stop" not in name}
+    policy = {
+        name: tensor for name, tensor in under(tensors, "policy.weights.").items() if "stop" not in name
+    }
     critics, targets = (
         [under(tensors, f"learner.critic_{n}.weights.{name}.") for n, name in enumerate(["first", "second"])]
         for _ in range(2)
     )
-    trained, followers = ([weight for critic in own for weight in critic.values()] for own in (critics, targets))
+    trained, followers = (
+        [weight for critic in own for weight in critic.values()] for own in (critics, targets)
+    )
     latent, features = policy["direct.weight"].shape
     observations = made_up(features)
     priors = made_up(2, latent)
@@ -167,7 +171,10 @@ def soft_actor_critic(tensors: dict[str, Any]) -> Step:
 
     def values(critics: list[Weights], seen: Tensor, z: Tensor) -> list[Tensor]:
         inputs = torch.cat([seen, z], 1)
-        return [linear(critic, "output", trunk(critic, "trunk", norm_relu, inputs)).squeeze(1) for critic in critics]
+        return [
+            linear(critic, "output", trunk(critic, "trunk", norm_relu, inputs)).squeeze(1)
+            for critic in critics
+        ]
 
     def step() -> Tensor:
         alpha = log_alpha.exp()
