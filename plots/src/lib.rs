@@ -1,8 +1,9 @@
 //! Metric files, written and read; statistics over seeds; figures; video encoding.
 //!
 //! Each module uses only those before it in this order: `output`, `render`, `figure`, `video`, `events`,
-//! `runs`, `curves`, `plot`, `report`.
+//! `runs`, `curves`, `plot`, `compare`, `report`.
 
+mod compare;
 mod curves;
 mod events;
 mod figure;
@@ -13,6 +14,7 @@ mod report;
 mod runs;
 mod video;
 
+pub use compare::{CompareOptions, compare};
 pub use curves::options::{Baseline, CurveOptions, FigureOptions, Grouping};
 pub use events::{EventWriter, our_event_files};
 pub use figure::chart::{Mark, MarkStyle, Plot, Section, check_chart_path, write_chart, write_plot};

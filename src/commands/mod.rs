@@ -3,6 +3,7 @@
 mod actor;
 mod bench;
 mod benchmark;
+mod compare;
 mod config;
 mod demos;
 mod eval;

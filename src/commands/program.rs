@@ -8,8 +8,8 @@ use clap::Parser;
 use zpolicy_sim::{Diverged, STORED_SETTINGS};
 
 use super::{
-    bench, benchmark, config, demos, eval, export, map, play, plot, population, replay, report, serve,
-    skills, sweep, task, train,
+    bench, benchmark, compare, config, demos, eval, export, map, play, plot, population, replay, report,
+    serve, skills, sweep, task, train,
 };
 use crate::process::{DIVERGED, Interrupted, note, remember_start};
 
@@ -39,6 +39,8 @@ enum Command {
     Map(map::Arguments),
     /// Draw curves over seeds, from our runs or another tool's
     Plot(Box<plot::Arguments>),
+    /// Compare methods across tasks, by interquartile means and performance profiles
+    Compare(compare::Arguments),
     /// Write one HTML page of curves, scores, settings and videos
     Report(report::Arguments),
     /// Time the training loop beside bare physics
@@ -70,6 +72,7 @@ impl Command {
             Self::Serve(arguments) => serve::run(arguments),
             Self::Map(arguments) => map::run(arguments),
             Self::Plot(arguments) => plot::run(*arguments),
+            Self::Compare(arguments) => compare::run(arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Bench(arguments) => bench::run(arguments),
             Self::Config(arguments) => config::run(arguments),

@@ -14,9 +14,14 @@ use crate::render::style::{
 use crate::runs::names;
 
 const THIN_WIDTH: f32 = 0.55;
+/// A curve of up to this many points shows them, so that its lines are not taken for measurements.
+const MOST_MARKED: usize = 15;
 
 impl Curves {
     pub fn figure(&self, options: &FigureOptions, warnings: &mut Vec<String>) -> Result<Figure> {
+        if let Some(finals) = self.against_setting() {
+            return finals.figure(options, warnings);
+        }
         for (log, range) in [(options.log_x, options.x_range), (options.log_y, options.y_range)] {
             ensure!(!log || range.is_none_or(|(low, _)| low > 0.0), "a log axis needs a range above zero");
         }
@@ -27,8 +32,9 @@ impl Curves {
         }
         let mut legend = Vec::new();
         for (group, label) in self.groups.iter().enumerate() {
-            let has_band = self.curves.iter().any(|curve| curve.group == group && curve.runs > 1);
-            legend.push((label.clone(), group_style(group, has_band)));
+            let own = || self.curves.iter().filter(|curve| curve.group == group);
+            let style = group_style(group, own().any(|curve| curve.runs > 1), own().all(is_marked));
+            legend.push((label.clone(), style));
         }
         let mut levels = vec![Vec::new(); self.metrics.len()];
         let kinds = options.baselines.iter().map(|baseline| &baseline.name).unique().collect_vec();
@@ -53,7 +59,11 @@ impl Curves {
         }
 
         let is_drawn = |level: &f64| !options.log_y || *level > 0.0;
-        if self.curves.iter().any(|curve| curve.prior.as_ref().is_some_and(is_drawn)) {
+        if self
+            .curves
+            .iter()
+            .any(|curve| curve.prior.as_ref().is_some_and(is_drawn) || !curve.priors.is_empty())
+        {
             legend.push((PRIOR_LABEL.to_owned(), prior_line(DARK_GREY).into()));
         }
 
@@ -100,7 +110,12 @@ impl Curves {
     fn x_axis(&self, panel: usize, options: &FigureOptions) -> Axis {
         let lines = self.curves.iter().filter(|curve| curve.panel == panel).map(|curve| &curve.aligned.line);
         Axis {
-            label: options.x_label.clone().unwrap_or(names::label(&self.x)),
+            label: options.x_label.clone().unwrap_or(if self.are_final {
+                self.x.clone()
+            } else {
+                names::label(&self.x)
+            }),
+            is_bare: false,
             log: options.log_x,
             range: options.x_range,
             includes: lines.flat_map(|line| [line[0].0, line[line.len() - 1].0]).collect(),
@@ -136,28 +151,37 @@ impl Curves {
         Ok(Axis {
             label: options.y_labels.get(metric).cloned().unwrap_or(self.label(name)),
             log: options.log_y,
+            is_bare: false,
             range: options.y_range,
             includes: if is_rate { vec![0.0, 1.0] } else { Vec::new() },
         })
     }
 }
 
-fn group_style(group: usize, has_band: bool) -> TraceStyle {
+fn group_style(group: usize, has_band: bool, markers: bool) -> TraceStyle {
     let line = curve_line(group);
-    TraceStyle { band: has_band.then_some(line.color.mix(BAND_OPACITY)), ..line.into() }
+    TraceStyle { line, band: has_band.then_some(line.color.mix(BAND_OPACITY)), markers }
+}
+
+fn is_marked(curve: &Curve) -> bool {
+    curve.aligned.line.len() <= MOST_MARKED
 }
 
 /// The line goes on thinner from where the first run ends early.
 fn traces(curve: &Curve) -> Vec<Trace> {
     let line = &curve.aligned.line;
-    let style = group_style(curve.group, curve.runs > 1);
+    let style = group_style(curve.group, curve.runs > 1, is_marked(curve));
     let band = line
         .iter()
         .zip(&curve.aligned.spread)
         .filter(|(_, spread)| spread.runs > 1)
         .map(|(point, spread)| (point.0, spread.low, spread.high));
     let whole = Trace { line: line.clone(), band: band.collect(), style };
-    let Some(end) = curve.thins_at else { return vec![whole] };
+    let Some(end) = curve.thins_at else {
+        let priors = (!curve.priors.is_empty())
+            .then(|| Trace::new(curve.priors.clone(), prior_line(style.line.color).into()));
+        return priors.into_iter().chain([whole]).collect();
+    };
     let full = line.partition_point(|point| point.0 <= end);
     let thin = LineStyle { width: THIN_WIDTH, ..style.line };
     vec![

@@ -14,6 +14,9 @@ use crate::output::number::exact_text;
 impl Curves {
     /// Adds the columns `metric` and `panel` where there are several of them.
     pub fn csv(&self) -> Result<Vec<u8>> {
+        if let Some(finals) = self.against_setting() {
+            return finals.csv();
+        }
         let several = [self.metrics.len() > 1, self.panels.len() > 1];
         let extra = |cells: [&str; 2]| {
             several.iter().positions(|&is_shown| is_shown).map(|at| spreadsheet(cells[at])).collect_vec()
@@ -46,6 +49,7 @@ impl Curves {
                 "group": self.groups[curve.group],
                 "metric": self.metrics[curve.metric],
                 "panel": self.panels[curve.panel],
+                "against": curve.against,
                 "runs": curve.runs,
                 "points": drawn().count(),
                 "last_x": last.map(|(x, _)| x),

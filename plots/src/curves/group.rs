@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use zpolicy_files::first_of;
 
@@ -14,7 +14,7 @@ use crate::runs::{Run, TASK_KEYS, is_incidental, names, shared_length, short_nam
 const SHORT_LABEL: usize = 3;
 const JOINERS: [char; 5] = ['_', '-', '=', ' ', '.'];
 
-/// Fills in each run's panel and group.
+/// Fills in each run's panel and group, and its value of any setting that it is drawn against.
 pub fn assign(runs: &mut [Run], options: &CurveOptions, warnings: &mut Vec<String>) -> Result<()> {
     let has_tasks =
         runs.iter().all(|run| run.task.is_some()) && !runs.iter().map(|run| &run.task).all_equal();
@@ -24,7 +24,9 @@ pub fn assign(runs: &mut [Run], options: &CurveOptions, warnings: &mut Vec<Strin
         "task" => TASK_KEYS.map(str::to_owned).into(),
         key => vec![resolve(key, runs)?],
     };
+    let against = options.against.as_ref().map(|key| resolve(key, runs)).transpose()?;
     for run in &mut *runs {
+        run.against = against.as_ref().map(|key| number_of(run, key)).transpose()?;
         run.panel = match panel_by {
             "folder" => run.name.get(1).unwrap_or(&run.name[0]).clone(),
             "task" => run.task.clone().unwrap_or("unknown task".to_owned()),
@@ -47,11 +49,23 @@ pub fn assign(runs: &mut [Run], options: &CurveOptions, warnings: &mut Vec<Strin
     if options.group_by == Grouping::Auto {
         for file in runs.iter().filter_map(|run| run.settings.file).unique().collect_vec() {
             let kin = runs.iter_mut().filter(|run| run.settings.file == Some(file));
-            label_by_settings(kin.collect(), &panel_keys, warnings);
+            label_by_settings(kin.collect(), &[&panel_keys, against.as_slice()].concat(), warnings);
         }
         warn_of_repeated_seeds(runs, warnings);
     }
     Ok(())
+}
+
+fn number_of(run: &Run, key: &str) -> Result<f64> {
+    let value = run.settings.get(key).unwrap_or("unset");
+    value.parse().ok().filter(|number: &f64| number.is_finite()).with_context(|| {
+        format!("{key} is {value} in {}, and --against needs a number. Use --group-by {key}", run.title())
+    })
+}
+
+/// Returns what a run shares with the others that its label must tell it from.
+fn place(run: &Run) -> (&String, Option<u64>) {
+    (&run.panel, run.against.map(f64::to_bits))
 }
 
 /// Returns a run's name without what only tells its panel, so that a method is one group in all of them.
@@ -87,15 +101,21 @@ fn without_words(name: &str, words: &str) -> String {
 fn label_by_settings(mut kin: Vec<&mut Run>, panel_keys: &[String], warnings: &mut Vec<String>) {
     let runs = kin.iter().map(|run| &**run).collect_vec();
     // What changes only with the panel, such as a task's horizon, is left to the panel's title.
-    let panels = runs.iter().copied().into_group_map_by(|run| &run.panel);
+    let panels = runs.iter().copied().into_group_map_by(|run| place(run));
     let mut keys = keys_of(runs.iter().copied());
     keys.retain(|key| {
         !is_incidental(key) && !panel_keys.contains(key) && panels.values().any(|own| differ_in(own, key))
     });
 
+    let count_groups =
+        |keys: &[String]| runs.iter().map(|run| (place(run), describe(run, keys))).unique().count();
+    // A size that follows from what was asked for tells no further groups apart.
+    let (asked, others): (Vec<_>, Vec<_>) =
+        keys.iter().cloned().partition(|key| runs.iter().any(|run| run.settings.asked.contains(key)));
+    if !asked.is_empty() && count_groups(&asked) == count_groups(&[asked.clone(), others].concat()) {
+        keys = asked;
+    }
     if keys.len() > SHORT_LABEL {
-        let count_groups =
-            |keys: &[String]| runs.iter().map(|run| (&run.panel, describe(run, keys))).unique().count();
         let mut unnamed = Vec::new();
         for key in std::mem::take(&mut keys).into_iter().sorted_by_key(|key| !key.ends_with(".name")) {
             let before = count_groups(&keys);
@@ -131,7 +151,7 @@ pub fn differ_in(runs: &[&Run], key: &str) -> bool {
 fn warn_of_repeated_seeds(runs: &[Run], warnings: &mut Vec<String>) {
     let mut seen = HashSet::new();
     let repeats = runs.iter().filter(|run| {
-        run.settings.get("seed").is_some_and(|seed| !seen.insert((&run.panel, &run.group, seed)))
+        run.settings.get("seed").is_some_and(|seed| !seen.insert((place(run), &run.group, seed)))
     });
     let repeats = repeats.map(Run::title).collect_vec();
     if !repeats.is_empty() {

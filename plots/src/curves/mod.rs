@@ -1,5 +1,6 @@
 //! From runs to one curve for each group, metric and panel.
 
+mod against;
 mod align;
 mod draw;
 mod export;
@@ -19,11 +20,12 @@ use crate::output::number::rounded;
 use crate::output::{NAMED, OFFERED};
 use crate::runs::{self, Request, Run, RunLocation, Series, names, progress};
 use align::{Aligned, RAGGED_SHARE};
-pub use group::{differ_in, keys_of};
+pub use group::{assign, differ_in, keys_of};
 use options::CurveOptions;
+pub use score::final_mean;
 use score::{Stage, TimeToThreshold};
 pub use smooth::smooth;
-use statistics::Estimate;
+pub use statistics::{Estimate, FEWEST_RUNS, quantile};
 
 const MOST_GROUPS: usize = 200;
 const MOST_PANELS: usize = 64;
@@ -31,6 +33,8 @@ const MOST_PANELS: usize = 64;
 pub struct Curves {
     pub options: CurveOptions,
     x: String,
+    /// Whether x is a setting, and the values are final scores.
+    are_final: bool,
     pub metrics: Vec<String>,
     panels: Vec<String>,
     groups: Vec<String>,
@@ -45,12 +49,16 @@ pub struct Curve {
     metric: usize,
     panel: usize,
     group: usize,
+    /// Its value of the setting that final scores are drawn against.
+    against: Option<f64>,
     runs: usize,
     aligned: Aligned,
     /// Where the first run stops, if that is early.
     thins_at: Option<f64>,
     /// The mean over the runs of their skills' prior alone, if they all have one.
     prior: Option<f64>,
+    /// The prior's scores in place of that, where they change along the curve.
+    priors: Series,
     /// Whether the noise of episodes is in the intervals.
     is_widened: bool,
     score: Estimate,
@@ -129,11 +137,17 @@ impl Curves {
         );
 
         let mut curves = Vec::new();
-        for (metric, panel, group) in iproduct!(0..metrics.len(), 0..panels.len(), 0..groups.len()) {
+        let order = |a: &Option<f64>, b: &Option<f64>| a.unwrap_or(0.0).total_cmp(&b.unwrap_or(0.0));
+        let values = runs.iter().map(|run| run.against).sorted_by(order).dedup().collect_vec();
+        for (metric, panel, group, &against) in
+            iproduct!(0..metrics.len(), 0..panels.len(), 0..groups.len(), &values)
+        {
             let name = &metrics[metric];
             let (mut series, members): (Vec<_>, Vec<_>) = runs
                 .iter_mut()
-                .filter(|run| run.panel == panels[panel] && run.group == groups[group])
+                .filter(|run| {
+                    run.panel == panels[panel] && run.group == groups[group] && run.against == against
+                })
                 .map(|run| (std::mem::take(&mut run.series[metric]), &*run))
                 .filter(|(series, _)| !series.is_empty())
                 .unzip();
@@ -172,7 +186,9 @@ impl Curves {
                 metric,
                 panel,
                 group,
+                against,
                 runs: members.len(),
+                priors: Series::new(),
                 aligned,
                 thins_at,
                 prior: priors.map(|sum| sum / members.len() as f64),
@@ -183,16 +199,18 @@ impl Curves {
             });
         }
         *warnings = warnings.drain(..).unique().collect();
-        Ok(Self { options: options.clone(), x, metrics, panels, groups, curves, runs })
+        Ok(Self { options: options.clone(), x, are_final: false, metrics, panels, groups, curves, runs })
     }
 
     /// Words for a metric. Other tools' `return` may be of training or of evaluation, so it is not called either.
     fn label(&self, metric: &str) -> String {
         let label = names::label(metric);
-        if is_of_training(metric) && self.runs.iter().all(|run| progress::is_ours(&run.path)) {
-            format!("Training {}", label.to_lowercase())
-        } else {
-            label
+        let is_ours = self.runs.iter().all(|run| progress::is_ours(&run.path));
+        match (self.are_final, is_of_training(metric) && is_ours) {
+            (false, false) => label,
+            (false, true) => format!("Training {}", label.to_lowercase()),
+            (true, false) => format!("Final {}", label.to_lowercase()),
+            (true, true) => format!("Final training {}", label.to_lowercase()),
         }
     }
 }
@@ -218,12 +236,12 @@ fn lacking(runs: &[Run]) -> Vec<usize> {
     (0..runs[0].series.len()).filter(is_lacking).collect()
 }
 
-fn distinct(names: impl Iterator<Item = impl ToString>) -> Vec<String> {
+pub fn distinct(names: impl Iterator<Item = impl ToString>) -> Vec<String> {
     names.map(|name| name.to_string()).unique().sorted_by(|a, b| names::natural_order(a, b)).collect()
 }
 
 /// Returns the groups in the legend's order.
-fn relabel(runs: &mut [Run], labels: &[String]) -> Result<Vec<String>> {
+pub fn relabel(runs: &mut [Run], labels: &[String]) -> Result<Vec<String>> {
     let groups = distinct(runs.iter().map(|run| &run.group));
     if labels.is_empty() {
         return Ok(groups);

@@ -21,6 +21,9 @@ pub struct CurveOptions {
     /// steps, episodes, seconds, or any column or tag [default: steps]
     #[arg(long, value_name = "NAME")]
     pub x: Option<String>,
+    /// Draw final scores against this setting, in place of curves
+    #[arg(long, value_name = "SETTING")]
+    pub against: Option<String>,
     /// auto (the settings that differ), folder, run, or settings separated by commas
     #[arg(long, value_name = "HOW", default_value = "auto")]
     pub group_by: Grouping,
@@ -230,7 +233,7 @@ impl FromStr for Baseline {
     }
 }
 
-fn range(text: &str) -> Result<(f64, f64)> {
+pub(crate) fn range(text: &str) -> Result<(f64, f64)> {
     let (low, high) = text.split_once([',', ':']).context("write LOW,HIGH, as in 0,1.5M")?;
     let low = number(low)?;
     let high = number(high)?;
@@ -239,7 +242,7 @@ fn range(text: &str) -> Result<(f64, f64)> {
 }
 
 /// Reads inches, and returns points.
-fn size(text: &str) -> Result<(f32, f32)> {
+pub(crate) fn size(text: &str) -> Result<(f32, f32)> {
     let (width, height) = text.split_once(['x', 'X']).context("write WIDTHxHEIGHT in inches, as in 5.5x3")?;
     let points = |side| {
         let inches = number(side)?;

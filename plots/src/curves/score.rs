@@ -49,7 +49,7 @@ pub fn final_score(
     (Bootstrap::new(finals.len(), options).estimate(&finals), furthest)
 }
 
-fn final_mean(run: &Series) -> f64 {
+pub fn final_mean(run: &Series) -> f64 {
     let last = run.iter().rev().take(run.len().div_ceil(FINAL_SHARE));
     let values = last.map(|point| point.1).filter(|value| !value.is_nan()).collect_vec();
     values.iter().sum::<f64>() / values.len() as f64

@@ -97,7 +97,7 @@ impl Bootstrap {
 }
 
 /// Interpolates between order statistics, as NumPy does by default.
-fn quantile(values: &mut [f64], share: f64) -> f64 {
+pub fn quantile(values: &mut [f64], share: f64) -> f64 {
     let place = share * (values.len() - 1) as f64;
     let (_, &mut below, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
     let above = above.iter().copied().reduce(f64::min).unwrap_or(below);

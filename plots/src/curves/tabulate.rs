@@ -1,12 +1,14 @@
 //! The table of final scores and times to a threshold.
 
-use itertools::{Itertools, iproduct};
+use std::cmp::Ordering;
+
+use itertools::Itertools;
 
 use super::score::{Stage, TimeToThreshold};
 use super::statistics::FEWEST_RUNS;
 use super::{Curve, Curves, is_of_training};
 use crate::output::Table;
-use crate::output::number::rounded;
+use crate::output::number::{exact_text, rounded};
 use crate::runs::{CHANGE_THE_RETURN, names, progress};
 
 const BLANK: &str = "n/a";
@@ -35,10 +37,11 @@ impl Curves {
     }
 
     pub fn scores(&self) -> Table {
-        let mut rows = iproduct!(0..self.panels.len(), 0..self.groups.len())
-            .map(|place| self.curves.iter().filter(|curve| (curve.panel, curve.group) == place).collect_vec())
-            .collect_vec();
-        rows.retain(|curves| !curves.is_empty());
+        let place = |curve: &Curve| (curve.panel, curve.group, curve.against);
+        let sorted =
+            self.curves.iter().sorted_by(|a, b| place(a).partial_cmp(&place(b)).unwrap_or(Ordering::Equal));
+        let sorted = sorted.collect_vec();
+        let rows = sorted.chunk_by(|a, b| place(a) == place(b)).collect_vec();
         let runs = |row: &[&Curve]| row.iter().map(|curve| curve.runs).fold(0, usize::max);
         let mut table = Table::default();
         if self.panels.len() > 1 {
@@ -47,6 +50,9 @@ impl Curves {
             table.add_names(title, rows.iter().map(|row| self.panels[row[0].panel].clone()));
         }
         table.add_names("Group", rows.iter().map(|row| self.groups[row[0].group].clone()));
+        if let Some(key) = &self.options.against {
+            table.add_numbers(key, rows.iter().map(|row| row[0].against.map(exact_text).unwrap_or_default()));
+        }
         table.add_numbers("Runs", rows.iter().map(|row| runs(row).to_string()));
         for (metric, name) in self.metrics.iter().enumerate() {
             let decimals = self.decimals(metric);

@@ -30,6 +30,8 @@ pub struct Panel {
 pub struct Axis {
     pub label: String,
     pub log: bool,
+    /// It has no ticks, since only the legend tells its places apart.
+    pub is_bare: bool,
     /// The exact ends of the axis; otherwise it fits the data.
     pub range: Option<(f64, f64)>,
     /// Values that a fitted axis shows even if no data reaches them.

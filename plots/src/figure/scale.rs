@@ -26,6 +26,9 @@ pub struct Scale {
 impl Scale {
     pub fn horizontal(panel: &Panel, length: f32) -> Self {
         let mut scale = Self::fit(&panel.x, panel.points().map(|point| point.0), length, 0.0);
+        if panel.x.is_bare {
+            return scale;
+        }
         if panel.x.range.is_none() && !scale.log {
             // Training starts at zero, and an axis that just misses a round end reads badly.
             if (0.0..0.2 * scale.high).contains(&scale.low) {

@@ -11,9 +11,10 @@ use zpolicy_files::{cannot_write, write_atomically};
 
 use crate::curves::Curves;
 use crate::curves::options::{CurveOptions, FigureOptions};
-use crate::output::{check_not_input, check_output};
+use crate::figure::layout::Figure;
+use crate::output::{Table, check_not_input, check_output};
 use crate::render::Image;
-use crate::runs::{discover, names};
+use crate::runs::{RunLocation, discover, names};
 pub use run_curve::draw_run_curve;
 
 const FORMATS: [&str; 6] = ["png", "svg", "pdf", "csv", "md", "tex"];
@@ -29,35 +30,65 @@ pub fn plot(
     outputs: &[PathBuf],
     warnings: &mut Vec<String>,
 ) -> Result<(Value, String)> {
-    let formats: Vec<_> = outputs.iter().map(|path| check_output(path, &FORMATS)).try_collect()?;
-    let locations = discover(&curves.paths, warnings)?;
-    for output in outputs {
-        check_not_input(output, locations.iter().flat_map(|location| &location.files))?;
-    }
+    let locations = locate(&curves.paths, outputs, warnings)?;
     let request = curves.request(&locations, names::STEPS, &[names::RETURN]);
     let curves = Curves::read(&locations, request, curves, warnings)?;
     let scores = curves.scores();
-
-    let is_drawn = formats.iter().any(|format| Image::FORMATS.contains(format));
-    let image = is_drawn.then(|| curves.figure(figure, warnings)?.draw()).transpose()?;
-    let mut files = Vec::new();
-    for (output, format) in outputs.iter().zip(formats) {
-        if let ("png" | "pdf", Some(text)) = (format, image.as_ref().and_then(Image::unprintable_text)) {
-            warnings.push(format!(
-                "{}: the built-in font lacks letters of {text:?}; give another --label, or write SVG",
-                output.display()
-            ));
-        }
-        let bytes = match (format, &image) {
-            ("md", _) => Ok(scores.markdown().into()),
-            ("tex", _) => Ok(scores.latex().into()),
-            ("csv", _) | (_, None) => curves.csv(),
-            (_, Some(image)) => {
-                image.encode(format, figure.dots_per_inch.unwrap_or(PRINT_DOTS_PER_INCH).into())
-            }
-        };
-        files.push(bytes.with_context(|| cannot_write(output))?);
-    }
-    outputs.iter().zip(files).try_for_each(|(output, bytes)| write_atomically(output, &bytes))?;
+    let forms = Forms {
+        table: &scores,
+        csv: &|| curves.csv(),
+        figure: &|warnings| curves.figure(figure, warnings),
+        dots_per_inch: figure.dots_per_inch,
+    };
+    forms.write(outputs, warnings)?;
     Ok((curves.summary(), scores.markdown()))
+}
+
+/// Finds the runs, and refuses outputs that cannot be written or would replace their files.
+pub fn locate(
+    paths: &[PathBuf],
+    outputs: &[PathBuf],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<RunLocation>> {
+    outputs.iter().try_for_each(|path| check_output(path, &FORMATS).map(drop))?;
+    let locations = discover(paths, warnings)?;
+    for output in outputs {
+        check_not_input(output, locations.iter().flat_map(|location| &location.files))?;
+    }
+    Ok(locations)
+}
+
+/// One result as a table, as numbers and as a figure.
+pub struct Forms<'a> {
+    pub table: &'a Table,
+    pub csv: &'a dyn Fn() -> Result<Vec<u8>>,
+    pub figure: &'a dyn Fn(&mut Vec<String>) -> Result<Figure>,
+    pub dots_per_inch: Option<u16>,
+}
+
+impl Forms<'_> {
+    pub fn write(&self, outputs: &[PathBuf], warnings: &mut Vec<String>) -> Result<()> {
+        let formats: Vec<_> = outputs.iter().map(|path| check_output(path, &FORMATS)).try_collect()?;
+        let is_drawn = formats.iter().any(|format| Image::FORMATS.contains(format));
+        let image = is_drawn.then(|| (self.figure)(warnings)?.draw()).transpose()?;
+        let mut files = Vec::new();
+        for (output, format) in outputs.iter().zip(formats) {
+            if let ("png" | "pdf", Some(text)) = (format, image.as_ref().and_then(Image::unprintable_text)) {
+                warnings.push(format!(
+                    "{}: the built-in font lacks letters of {text:?}; give another --label, or write SVG",
+                    output.display()
+                ));
+            }
+            let bytes = match (format, &image) {
+                ("md", _) => Ok(self.table.markdown().into()),
+                ("tex", _) => Ok(self.table.latex().into()),
+                ("csv", _) | (_, None) => (self.csv)(),
+                (_, Some(image)) => {
+                    image.encode(format, self.dots_per_inch.unwrap_or(PRINT_DOTS_PER_INCH).into())
+                }
+            };
+            files.push(bytes.with_context(|| cannot_write(output))?);
+        }
+        outputs.iter().zip(files).try_for_each(|(output, bytes)| write_atomically(output, &bytes))
+    }
 }

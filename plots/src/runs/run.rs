@@ -36,6 +36,8 @@ pub struct Run {
     /// Where it is plotted, once runs are grouped. The panel is empty when all runs share one.
     pub panel: String,
     pub group: String,
+    /// Its value of the setting that final scores are drawn against.
+    pub against: Option<f64>,
 }
 
 impl Run {

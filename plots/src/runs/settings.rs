@@ -14,11 +14,12 @@ const FILES: [&str; 5] = ["config.toml", "config.json", "cfg.json", "params.json
 pub const TASK_KEYS: [&str; 4] = ["task.name", "env", "env_id", "env_name"];
 const RECIPE: &str = "recipe";
 /// Returns under different values of these settings of ours are in different units.
-pub const CHANGE_THE_RETURN: [&str; 9] = [
+pub const CHANGE_THE_RETURN: [&str; 10] = [
     "task.name",
     "task.reward",
     "task.horizon",
     "task.arguments",
+    "task.reset_options",
     "task.goals",
     "task.set",
     "task.held_out",
@@ -31,6 +32,8 @@ pub struct Settings {
     /// Runs are compared only with those whose settings come from a file of the same name. `None` if it has none.
     pub file: Option<&'static str>,
     pub values: Vec<(String, String)>,
+    /// The keys that our run's sweep or command line gave.
+    pub asked: Vec<String>,
     /// The learner and the decoder of a run of ours, on which its other keys depend.
     parts: [Option<String>; 2],
     /// A run that names its recipe stores only the keys that apply to it. Earlier ones stored all.
@@ -65,7 +68,7 @@ impl Settings {
         }
         let parts = [&tree["learner"]["name"], &tree["skills"]["decoder"]]
             .map(|name| name.as_str().map(str::to_owned));
-        Self { file: Some(file), values, parts, has_recipe: tree[RECIPE].is_string() }
+        Self { file: Some(file), values, asked: asked_keys(run), parts, has_recipe: tree[RECIPE].is_string() }
     }
 
     pub fn get(&self, key: &str) -> Option<&str> {
@@ -83,10 +86,24 @@ impl Settings {
     }
 }
 
+fn asked_keys(run: &Path) -> Vec<String> {
+    let command = parse(&run.join("run.json")).unwrap_or_default()["command"].take();
+    let words = command.as_array().into_iter().flatten().filter_map(Value::as_str);
+    let typed = words.filter_map(|word| Some(word.split_once('=')?.0.to_owned())).collect_vec();
+    // A sweep's run is `runs/POINT/SEED`, and the point's folder is named by its number.
+    let swept = || {
+        let point = run.canonicalize().ok()?.parent()?.to_owned();
+        let number: usize = point.file_name()?.to_str()?.split('_').next()?.parse().ok()?;
+        let plan = parse(&point.parent()?.with_file_name("sweep.json")).ok()?;
+        Some(plan["points"][number].as_object()?.keys().cloned().collect_vec())
+    };
+    swept().unwrap_or(typed)
+}
+
 /// Whether a key may differ between repeats of one experiment.
 pub fn is_incidental(key: &str) -> bool {
     const BOOKKEEPING: &str = "seed out threads device checkpoint_seconds milestone_seconds \
-        keep_latest pictures videos experiment exp_name run_name run_id train_dir log_dir logdir output_dir \
+        keep_latest pictures tracker videos experiment exp_name run_name run_id train_dir log_dir logdir output_dir \
         command_line git_hash timestamp";
     let key = names::plain(key);
     let last = key.rsplit('.').next().unwrap_or_default();

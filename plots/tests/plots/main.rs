@@ -1,5 +1,6 @@
 //! The crate as its users see it: files in, files out.
 
+mod comparing;
 mod figures;
 mod grouping;
 mod logs;

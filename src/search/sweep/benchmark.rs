@@ -2,25 +2,14 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::json;
-use zpolicy_files::read_json;
 use zpolicy_plots::{Baseline, CurveOptions, FigureOptions, Grouping, Table, fixed};
 
 use super::Sweep;
 use super::ranking::Row;
-use super::scores::SUMMARY;
 use super::tables::Written;
 use crate::search::suite::{Benchmark, Published};
-
-/// The part of a run's summary that the table shows.
-#[derive(Deserialize)]
-struct Summary {
-    env_steps: f64,
-    seconds: f64,
-    #[serde(flatten)]
-    scores: serde_json::Value,
-}
 
 /// One row of the table. All but `test` are medians over its seeds.
 #[derive(Clone, Serialize)]
@@ -117,16 +106,14 @@ fn table_of(published: &[Published]) -> Table {
     Table::new([header].into_iter().chain(published.iter().map(row)))
 }
 
-impl Sweep {
-    fn line(&self, benchmark: &Benchmark, row: &Row) -> Line {
+impl Line {
+    fn new(benchmark: &Benchmark, row: &Row) -> Line {
         let tests = row.jobs.iter().filter_map(|(_, scores)| scores.test).collect_vec();
         let metric =
             ["score", "success"].into_iter().find(|metric| row.val(metric).is_some()).unwrap_or("return");
-        let summaries =
-            row.jobs.iter().map(|(job, _)| read_json::<Summary>(&self.run_folder(*job).file(SUMMARY)));
-        let summaries = summaries.flatten().collect_vec();
-        let earlier =
-            |when| median(summaries.iter().filter_map(|own| own.scores[format!("{metric}_{when}")].as_f64()));
+        let summed_up =
+            |key: &str| median(row.jobs.iter().filter_map(|(_, scores)| scores.summary[key].as_f64()));
+        let earlier = |when| summed_up(&format!("{metric}_{when}"));
         let test = tests.iter().map(|test| test.headline()).collect_vec();
         Line {
             label: benchmark.labels[row.jobs[0].0 % benchmark.labels.len()].clone(),
@@ -136,12 +123,14 @@ impl Sweep {
             median: median(test.clone()),
             worst: test.iter().copied().reduce(f64::min),
             success: median(tests.iter().filter_map(|test| test.score.and(test.success))),
-            env_steps: median(summaries.iter().map(|own| own.env_steps)),
-            seconds: median(summaries.iter().map(|own| own.seconds)),
+            env_steps: summed_up("env_steps"),
+            seconds: summed_up("seconds"),
             test,
         }
     }
+}
 
+impl Sweep {
     pub(super) fn benchmark_results(
         &self,
         benchmark: &Benchmark,
@@ -149,7 +138,7 @@ impl Sweep {
         notes: &[String],
     ) -> Result<Written> {
         let rows = rows.iter().sorted_by_key(|row| row.jobs[0].0 % benchmark.labels.len()).collect_vec();
-        let mut lines = rows.iter().map(|row| self.line(benchmark, row)).collect_vec();
+        let mut lines = rows.iter().map(|row| Line::new(benchmark, row)).collect_vec();
         let labels = lines.iter().map(|line| line.label.clone()).collect_vec();
         let metrics = lines.iter().map(|line| format!("val_{}", line.metric)).unique().collect_vec();
         let mean = mean_of(&lines).filter(|_| benchmark.mean);

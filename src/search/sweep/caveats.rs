@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use zpolicy_plots::CHANGE_THE_RETURN;
+use zpolicy_plots::{CHANGE_THE_RETURN, fixed};
 
 use super::Sweep;
 use super::ranking::{Ranking, Row};
@@ -11,9 +11,10 @@ use crate::config::{Config, Key, Layer};
 use crate::run::CONFIG;
 
 /// Under different values of these, a score or a success is that of another problem.
-const CHANGE_THE_PROBLEM: [&str; 10] = [
+const CHANGE_THE_PROBLEM: [&str; 11] = [
     "task.name",
     "task.arguments",
+    "task.reset_options",
     "task.goals",
     "task.set",
     "task.held_out",
@@ -22,6 +23,15 @@ const CHANGE_THE_PROBLEM: [&str; 10] = [
     "task.success_key",
     "task.success_at",
     "eval.episodes",
+];
+/// These change how many skills an episode has.
+const CHANGE_THE_SKILLS: [&str; 6] = [
+    "skills.length",
+    "skills.min_length",
+    "skills.execute",
+    "skills.decoder",
+    "policy.max_skills",
+    "policy.variable_nseg",
 ];
 /// A note names this many runs, and counts the rest.
 const NAMED: usize = 3;
@@ -47,6 +57,32 @@ fn first_of(names: &[String]) -> String {
         0 => names.join("; "),
         rest => format!("{}; and {rest} more", names[..NAMED].join("; ")),
     }
+}
+
+fn below_prior(ranking: &Ranking) -> Option<String> {
+    let quantity = *ranking.quantities().first()?;
+    let best = ranking.points.first()?;
+    let [after, prior] = [best.val(quantity)?, best.earlier(quantity, "prior")?];
+    let [shown_after, shown_prior] = [after, prior].map(|value| fixed(value, ranking.decimals(quantity)));
+    (after < prior && shown_after != shown_prior).then(|| {
+        format!("The first point ends below its prior alone, with a {quantity} of {shown_after} against {shown_prior}.")
+    })
+}
+
+fn cost_of_skills(ranking: &Ranking) -> Option<String> {
+    let key = CHANGE_THE_SKILLS.into_iter().find(|key| is_varied(ranking, key))?;
+    let paid = ranking
+        .points
+        .iter()
+        .filter_map(|row| Some(row.summed_up("skill_cost")? * row.summed_up("skills_used")?));
+    let (least, most) = paid.minmax().into_option()?;
+    let [least, most] = [least, most].map(|cost| fixed(cost, ranking.decimals("return")));
+    (least != most).then(|| {
+        format!(
+            "The task charges for each skill, so its return favours values of {key} with fewer skills. \
+             The points pay from {least} to {most} in an episode."
+        )
+    })
 }
 
 impl Sweep {
@@ -112,6 +148,9 @@ impl Sweep {
             notes.push(format!(
                 "The points differ in {key}, so a better rank may only mean an easier problem."
             ));
+        }
+        if self.plan.benchmark.is_none() {
+            notes.extend(below_prior(ranking).into_iter().chain(cost_of_skills(ranking)));
         }
         notes
     }

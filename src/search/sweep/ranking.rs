@@ -13,6 +13,8 @@ use crate::config::Layer;
 
 /// In the order in which they decide a rank. A task may lack a score, or a notion of success.
 const QUANTITIES: [&str; 3] = ["score", "success", "return"];
+/// The prior alone, and the policy before training.
+pub const EARLIER: [&str; 2] = ["prior", "before"];
 
 #[derive(Default, Serialize)]
 pub struct Ranking {
@@ -55,6 +57,16 @@ impl Row {
         }))
     }
 
+    /// The mean over seeds of a number in their summaries.
+    pub fn summed_up(&self, key: &str) -> Option<f64> {
+        mean(self.jobs.iter().map(|(_, scores)| scores.summary[key].as_f64()))
+    }
+
+    /// The mean over seeds of a quantity on `val`, at one of [`EARLIER`].
+    pub fn earlier(&self, quantity: &str, when: &str) -> Option<f64> {
+        self.summed_up(&format!("{quantity}_{when}"))
+    }
+
     /// `None` unless every seed is tested, since a mean over fewer than the row names would mislead.
     pub fn test(&self, quantity: &str) -> Option<Estimate> {
         let tests: Vec<_> = self.jobs.iter().map(|(_, scores)| scores.test).collect::<Option<_>>()?;
@@ -72,6 +84,9 @@ impl Serialize for Row {
         for quantity in QUANTITIES {
             let test = self.test(quantity);
             record[format!("val_{quantity}")] = json!(self.val(quantity));
+            for when in EARLIER {
+                record[format!("{quantity}_{when}")] = json!(self.earlier(quantity, when));
+            }
             record[quantity] = json!(test.map(|test| test.mean));
             record[format!("{quantity}_interval")] = json!(test.and_then(|test| test.interval));
         }

@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 use zpolicy_downstream::Score;
 use zpolicy_files::{read_json, write_atomically};
 
 use crate::run::RunFolder;
 
 const RESULT: &str = "result.json";
-pub const SUMMARY: &str = "summary.json";
+const SUMMARY: &str = "summary.json";
 
 /// The part of a run's summary that ranks it. The summary has the shorter names.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -33,13 +33,17 @@ pub struct Scores {
     pub val: Validation,
     /// `None` until the weights of `val` have been tested.
     pub test: Option<Score>,
+    /// The run's whole summary, if that is still there.
+    #[serde(skip)]
+    pub summary: Value,
 }
 
 impl Scores {
     /// `None` if the run has not finished.
     pub fn read(run: &RunFolder) -> Option<Self> {
         let stored = read_json::<Self>(&run.file(RESULT)).ok();
-        let Ok(val) = read_json::<Validation>(&run.file(SUMMARY)) else {
+        let summary = read_json::<Value>(&run.file(SUMMARY)).unwrap_or_default();
+        let Ok(val) = Validation::deserialize(&summary) else {
             // A resumed run has no summary until it ends again. One that was cleared away keeps its result.
             return stored.filter(|_| !run.holds_a_run());
         };
@@ -51,12 +55,12 @@ impl Scores {
                 ..stored.val
             }
         };
-        Some(Self { val, test: stored.filter(is_current).and_then(|stored| stored.test) })
+        Some(Self { val, test: stored.filter(is_current).and_then(|stored| stored.test), summary })
     }
 
     /// Stores the score on `test` of a run that has just finished.
     pub fn write(run: &RunFolder, test: Score) -> Result<()> {
-        let scores = Self { val: read_json(&run.file(SUMMARY))?, test: Some(test) };
+        let scores = Self { val: read_json(&run.file(SUMMARY))?, test: Some(test), summary: Value::Null };
         write_atomically(&run.file(RESULT), format!("{:#}\n", json!(scores)))
     }
 }

@@ -1,9 +1,10 @@
 //! A ranking as tables.
 
+use itertools::iproduct;
 use serde_json::Value;
 use zpolicy_plots::{CurveOptions, FigureOptions, Table, decimals_apart, fixed};
 
-use super::ranking::{Ranking, Row};
+use super::ranking::{EARLIER, Ranking, Row};
 use crate::config::find_key;
 
 /// Results in each of their forms.
@@ -44,6 +45,13 @@ impl Ranking {
     /// Has the decimals that it takes to show why one point ranks above another.
     pub fn for_reading(&self) -> Table {
         let mut table = self.labels();
+        for (quantity, when) in iproduct!(self.quantities().into_iter().take(1), EARLIER) {
+            if self.points.iter().any(|row| row.earlier(quantity, when).is_some()) {
+                let decimals = self.decimals(quantity);
+                let cells = self.cells(|row| Some(fixed(row.earlier(quantity, when)?, decimals)));
+                table.add_numbers(&format!("{quantity} {when}"), cells);
+            }
+        }
         for quantity in self.quantities() {
             let decimals = self.decimals(quantity);
             table.add_numbers(
@@ -68,7 +76,9 @@ impl Ranking {
         }
         let order = self.deciding().join(", then ");
         let order = if order.is_empty() { order } else { format!(", ranked by validation {order}") };
-        table.note = format!("Means over seeds{order}. Test is under exact physics, with 95% intervals.");
+        table.note = format!(
+            "Means over seeds{order}. Prior and before are on val. Test is under exact physics, with 95% intervals."
+        );
         table
     }
 
@@ -98,6 +108,9 @@ impl Ranking {
                     );
                 }
             }
+        }
+        for (quantity, when) in iproduct!(self.quantities(), EARLIER) {
+            table.add_numbers(&format!("{quantity}_{when}"), self.cells(|row| row.earlier(quantity, when)));
         }
         table
     }
