@@ -22,5 +22,6 @@ pub use zpolicy_downstream::added::{EpisodeView as Episode, Learner, Skill};
 pub mod internal {
     pub use crate::commands::program::run;
     pub use crate::config::{Config, configure};
+    pub use crate::library::over_z;
     pub use crate::run::{RunFolder, WriterLock};
 }

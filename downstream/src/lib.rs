@@ -10,6 +10,7 @@ mod episode;
 mod policy;
 
 mod batches;
+pub mod python;
 
 // Who acts, and how a segment is played out.
 mod execution;
@@ -47,5 +48,5 @@ pub use exploration::Map;
 pub use export::export;
 pub use learners::{LEARNERS, LearnerConfig, Need, added, find_learner, learners};
 pub use policy::PolicyConfig;
-pub use rollout::{PAUSE, Pacing, Playback, RemoteControl, Rollouts, TimeSpent};
+pub use rollout::{Driven, Outcome, PAUSE, Pacing, Playback, RemoteControl, Rollouts, TimeSpent};
 pub use training::{Budget, Setup, Trainer, Update, checkpoint, table_of_needs};

@@ -3,7 +3,9 @@
 use candle_core::{Result, Tensor, bail};
 use candle_nn::VarBuilder;
 
+use crate::fused::VARIANCE_FLOOR;
 use crate::fused::{Gaussian, Sample, log_softmax, one_hot_max, softmax};
+use crate::math::softplus;
 use crate::trace::Traced;
 use crate::{Linear, LinearInit, Mlp, Network, Node};
 
@@ -21,12 +23,32 @@ impl Latent {
         size
     }
 
+    /// Turns standard normal `noise` into what a sample adds: itself, or for logits Gumbel's, shifted so that 0 stays 0.
+    pub fn perturbation(self, noise: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Continuous(_) => Ok(noise.clone()),
+            Self::Code(_) => negative_gumbel(&noise.zeros_like()?)? - negative_gumbel(noise)?,
+        }
+    }
+
+    /// Works on the second half of a Gaussian's [`Distribution::parameters`].
+    pub fn spreads_to_deviations(spreads: &mut [f32]) {
+        spreads.iter_mut().for_each(|spread| *spread = (softplus(*spread) + VARIANCE_FLOOR).sqrt());
+    }
+
     /// Undoes [`Distribution::parameters`].
     pub fn distribution(self, parameters: Tensor) -> Result<Distribution> {
         let Self::Continuous(size) = self else { return Ok(Distribution::Categorical(parameters)) };
         let half = |first: usize| parameters.narrow(1, first, size)?.contiguous();
         Ok(Distribution::Gaussian(Gaussian { mean: half(0)?, spread: half(size)?, scale: 1.0 }))
     }
+}
+
+fn negative_gumbel(normal: &Tensor) -> Result<Tensor> {
+    let uniform = normal.scaled(0.5f64.sqrt(), 0.0)?.each("Erf", Tensor::erf)?.scaled(0.5, 0.5)?;
+    let surprise =
+        uniform.clipped(1e-7, (1.0_f64 - 1e-7) as f32)?.each("Log", Tensor::log)?.each("Neg", Tensor::neg)?;
+    surprise.each("Log", Tensor::log)
 }
 
 /// One distribution for each row. The standard one is N(0, I), or uniform over the codes.
@@ -43,12 +65,7 @@ impl Distribution {
         match self {
             Self::Gaussian(gaussian) => gaussian.sample(noise),
             Self::Categorical(logits) => {
-                let uniform = noise.scaled(0.5f64.sqrt(), 0.0)?.each("Erf", Tensor::erf)?.scaled(0.5, 0.5)?;
-                let surprise = uniform
-                    .clipped(1e-7, (1.0_f64 - 1e-7) as f32)?
-                    .each("Log", Tensor::log)?
-                    .each("Neg", Tensor::neg)?;
-                let perturbed = logits.minus(&surprise.each("Log", Tensor::log)?)?;
+                let perturbed = logits.minus(&negative_gumbel(noise)?)?;
                 let hard = one_hot_max(&perturbed)?;
                 let soft = softmax(&perturbed)?;
                 Ok(Sample { z: hard.plus(&soft.minus(&soft.detach())?)?, ..self.score(&hard)? })

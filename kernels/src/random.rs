@@ -13,6 +13,7 @@ use crate::{State, Stateful};
 /// More noise than this is drawn in pieces that threads share, each from a stream of its own.
 const NOISE_PIECE: usize = 2048;
 
+#[derive(Clone)]
 pub struct Stream(ChaCha8Rng);
 
 impl Stream {
@@ -52,6 +53,11 @@ impl Stream {
             values.chunks_mut(NOISE_PIECE).map(|piece| (piece, Self(ChaCha8Rng::from_rng(&mut self.0))));
         Vec::from_iter(pieces).into_par_iter().for_each(|(piece, mut own)| piece.fill_with(|| own.normal()));
         Tensor::from_vec(values, shape, device)
+    }
+
+    /// Draws a seed for another generator.
+    pub fn seed(&mut self) -> u32 {
+        self.0.random()
     }
 
     pub fn below(&mut self, bound: usize) -> usize {

@@ -1,7 +1,10 @@
 //! `zpolicy._native`. Arrays cross as the bytes of `f32`s and descriptions as JSON, and the Python
 //! half gives them shapes and types. Every call that works for long releases the interpreter's lock.
 
+mod arrays;
 mod bridge;
+mod host;
+mod over_z;
 mod runs;
 mod simulator;
 mod skills;
@@ -20,6 +23,8 @@ mod _native {
     #[pymodule_export]
     use crate::bridge::Error;
     #[pymodule_export]
+    use crate::over_z::{Replay, SkillEnvironments};
+    #[pymodule_export]
     use crate::runs::{Policy, RunLog, wilson_interval};
     #[pymodule_export]
     use crate::simulator::{Simulator, task_names};
@@ -37,5 +42,6 @@ mod _native {
     #[pyfunction]
     fn use_python(path: OsString) {
         zpolicy_sim::use_python(path);
+        zpolicy_downstream::python::set_host(crate::host::open);
     }
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use candle_core::{Device, Tensor};
 use pyo3::prelude::*;
 use zpolicy::internal::configure;
 use zpolicy_downstream::gather_demonstrations;
-use zpolicy_kernels::to_host;
+use zpolicy_kernels::{Latent, to_host};
 
 use crate::bridge::{bytes, floats, lock, released};
 use crate::simulator::Simulator;
@@ -30,6 +30,22 @@ impl Skills {
     /// `poses` is [count, length, columns], and `before` [count, context].
     fn encode(&self, python: Python, poses: &[u8], before: &[u8]) -> PyResult<Vec<u8>> {
         released(python, || Ok(bytes(to_host(&lock(&self.0).encode(&floats(poses), &floats(before))?)?)))
+    }
+
+    /// `before` is [count, columns]. Returns each row's means and then its deviations, or its logits.
+    fn prior(&self, python: Python, before: &[u8], observed: Option<&[u8]>) -> PyResult<Vec<u8>> {
+        released(python, || {
+            let skills = lock(&self.0);
+            ensure!(
+                skills.events.is_none(),
+                "the prior of skills between events is a plan for a task's goal. SkillVectorEnv gives it"
+            );
+            let size = skills.latent().size();
+            let mut rows =
+                skills.prior(&floats(before), observed.map(floats).as_deref())?.parameters()?.to_vec2()?;
+            rows.iter_mut().for_each(|row| Latent::spreads_to_deviations(&mut row[size..]));
+            Ok(bytes(rows.concat()))
+        })
     }
 
     /// Returns [count, length, columns], and how many poses of each segment count.

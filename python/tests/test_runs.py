@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 import pytest
 import zpolicy
-from conftest import ARM, BRIEF, command
+from conftest import ARM, BRIEF, command, refusal
 from zpolicy.gym import TaskEnv
 
 
@@ -163,3 +163,17 @@ def test_mistakes_are_errors(reach_run, tmp_path):
     ]:
         with pytest.raises(zpolicy.Error, match=wanted):
             call()
+
+
+def test_a_policy_is_evaluated_on_a_changed_task(tmp_path):
+    brief = [f"{key}={value}" for key, value in (BRIEF | {"train.episodes": 0}).items()]
+    command(
+        "train", "gym:Pendulum-v1", "task.arguments=g=9.0,max_episode_steps=20", *brief, "--out", tmp_path
+    )
+    usual = command("eval", tmp_path)
+    heavy = command("eval", tmp_path, "task.arguments=g=30")
+    assert heavy["return"] != usual["return"] and heavy["skills_used"] == usual["skills_used"]
+    assert command("eval", tmp_path, "task.arguments=g=9.0")["return"] == usual["return"]
+    upright = command("eval", tmp_path, "task.reset_options=x_init=0.001,y_init=0.001")
+    assert upright["return"] > usual["return"] / 2
+    assert "cannot change" in refusal("train", "--resume", tmp_path, "task.arguments=g=30")

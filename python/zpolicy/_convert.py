@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,14 @@ def words(source: PathLike | None, settings: Settings | None) -> list[str]:
         for key, value in (settings or {}).items()
     ]
     return chosen if source is None else [os.fspath(source), *chosen]
+
+
+def words_with_skills(source: PathLike, settings: Settings | None) -> list[str]:
+    """The same, where `source` may be a run, which stands for its task, its settings and its skills."""
+    run = Path(source)
+    if not (run / "run.json").is_file():
+        return words(source, settings)
+    return words(run / "config.toml", {"skills.file": run / "skills.safetensors", **(settings or {})})
 
 
 def checked(values: ArrayLike, name: str, *shape: int | None, finite: bool = True) -> Array:

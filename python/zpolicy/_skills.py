@@ -27,6 +27,9 @@ class Skills:
     A history adds columns such as `change(NAME)`, over the last control step.
     """
 
+    prior_observations: list[str]
+    """The task's observation columns that the prior reads."""
+
     def __init__(self, path: PathLike) -> None:
         self._native = _native.Skills(Path(path, "skills.safetensors") if Path(path).is_dir() else Path(path))
         described = json.loads(self._native.describe())
@@ -36,6 +39,7 @@ class Skills:
         read = described["architecture"]["observations"]
         derived = (each.popitem() for each in described["architecture"]["derived"])
         self.observations = [*read, *(f"{kind}({read[column]})" for kind, column in derived)]
+        self.prior_observations = (described.get("prior") or {}).get("observations", [])
         self._usual_observation = np.array(described["observation_mean"], np.float32)
         self._usual_pose = np.array(described["mean"], np.float32)
         self._are_actions = all(column["role"] == "action" for column in described["columns"])
@@ -79,6 +83,17 @@ class Skills:
         poses = unpacked(data, count, self.length, width)
         poses[np.arange(self.length) >= np.array(lengths)[:, None]] = np.nan
         return poses
+
+    def prior(self, before: ArrayLike, observed: ArrayLike | None = None) -> tuple[Array, Array | None]:
+        """Returns the prior's mean and deviation over z, each [n, latent], or for codes its logits and `None`.
+
+        `before` is [n, columns], and `observed` is [n, prior_observations]. Without that it reads the pose alone.
+        """
+        poses = checked(before, "before", None, len(self.columns))
+        shape = len(poses), len(self.prior_observations)
+        seen = None if observed is None or not shape[1] else checked(observed, "observed", *shape).tobytes()
+        rows = unpacked(self._native.prior(poses.tobytes(), seen), len(poses), -1)
+        return rows[:, : self.latent], rows[:, self.latent :] if rows.shape[1] > self.latent else None
 
 
 @dataclass(frozen=True)

@@ -109,9 +109,12 @@ pub struct TaskConfig {
     pub end_on_success: bool,
     /// Factors on the reward's terms in training, such as `reach=2`. Evaluation ignores them.
     pub weights: Vec<String>,
-    /// Keywords for `gymnasium.make`, such as `reward_type=dense`.
+    /// Keywords for `gymnasium.make`, such as `reward_type=dense`. `eval` lays yours over those of training.
     #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
     pub arguments: Vec<String>,
+    /// The `options` of each reset, such as `x_init=0.5`.
+    #[schemars(extend("owners" = ["gym:ID"]))]
+    pub reset_options: Vec<String>,
     /// For a data set alone: the arrays that it observes, each as `NAME=WIDTH`. A new run takes them from the data.
     #[schemars(extend("fixed" = true))]
     pub observations: Vec<String>,
@@ -207,6 +210,7 @@ impl Default for TaskConfig {
             end_on_success: false,
             weights: Vec::new(),
             arguments: Vec::new(),
+            reset_options: Vec::new(),
             observations: Vec::new(),
             action_limits: Vec::new(),
             env_args: None,

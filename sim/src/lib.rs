@@ -31,8 +31,8 @@ pub use environment::{
 };
 pub use external::{Backend, Report, halt_robots};
 pub use gym::{
-    METAWORLD, OgBench, ROBOSUITE, STORED_SETTINGS, approve_arguments, close_robots, name_arguments,
-    tasks_of_set,
+    METAWORLD, OgBench, ROBOSUITE, STORED_SETTINGS, approve_arguments, close_robots, folder_where_named,
+    is_named_here, name_arguments, tasks_of_set, trust_id,
 };
 pub use kinematics::{HandTraits, Hands};
 pub use mujoco::MUJOCO_VERSION;
@@ -48,4 +48,4 @@ pub use task::file::{draft_task, is_task_file, names_hands, settings_text};
 pub use task::origin::{Origin, add_task, name_task, task_names};
 pub use task::recorded::Relabelled;
 pub use threads::{for_each_parallel, on_one_thread, start_threads, thread_count};
-pub use worker::{WorkerFault, use_python};
+pub use worker::{Program, Worker, WorkerFault, use_python};

@@ -22,13 +22,33 @@ const FOR_PRETRAINING: [&str; 9] = [
 const FOR_FROZEN_ENCODER: [&str; 5] =
     ["backbone", "backbone_folder", "encoder_steps", "encoder_targets", "encoder_features"];
 
+/// A learner in Python has its own networks, optimiser and exploration.
+const FOR_OWN_NETWORKS: [&str; 16] = [
+    "learner.learning_rate",
+    "learner.final_rate_share",
+    "learner.exploration",
+    "learner.final_exploration",
+    "learner.decay_episodes",
+    "learner.decay_steps",
+    "learner.max_gradient_norm",
+    "learner.kl_weight",
+    "learner.kl_target",
+    "policy.width",
+    "policy.layers",
+    "policy.recurrent",
+    "policy.memory",
+    "policy.clock",
+    "policy.from_prior",
+    "policy.encoder",
+];
+
 fn is_off(value: &Value) -> bool {
     value.is_null() || *value == false || *value == 0.0
 }
 
 fn is_for_learning(key: &str) -> bool {
     ["learner.", "policy.", "train."].iter().any(|section| key.starts_with(section))
-        && !["train.pictures", "train.stop_at_success"].contains(&key)
+        && !["train.pictures", "train.stop_at_success", "train.tracker"].contains(&key)
 }
 
 impl Config {
@@ -132,6 +152,9 @@ impl Config {
             _ => false,
         };
         Some(match key {
+            _ if learner.is_in_python() && FOR_OWN_NETWORKS.contains(&key) => {
+                format!("{} has its own networks. See learner.arguments", learner.name)
+            }
             "policy.separate_beliefs" if policy.auxiliary.len() < 2 => {
                 "policy.auxiliary has fewer than two tasks".into()
             }
@@ -147,7 +170,7 @@ impl Config {
             "learner.kl_target" if *value == "prior" && skills.is_flat() => {
                 "flat control has no prior".into()
             }
-            "learner.curiosity" | "task.weights" if entry.is_supervised => {
+            "learner.curiosity" | "learner.reward" | "task.weights" if entry.is_supervised => {
                 format!("{} reads no reward", entry.name)
             }
             "learner.discount" if entry.is_supervised && !entry.declares("lookahead") => {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use anyhow::{Result, anyhow};
 use itertools::Itertools;
 use serde_json::Value;
+use zpolicy_downstream::python::Code;
 use zpolicy_downstream::{find_learner, learners};
 use zpolicy_sim::{Origin, task_names};
 use zpolicy_skills::own_settings::keys_of;
@@ -47,6 +48,8 @@ pub enum Kind {
     /// These two take names that a program may add to.
     Task,
     Learner,
+    /// A class or a function in Python.
+    Code,
     Text,
     Path,
     Paths,
@@ -70,6 +73,7 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
         Some(words) => Kind::Word(words.iter().filter_map(Value::as_str).map(str::to_owned).collect()),
         None if schema["names"] == "task" => Kind::Task,
         None if schema["names"] == "learner" => Kind::Learner,
+        None if schema["names"] == "code" => Kind::Code,
         None if is("boolean") => Kind::Switch,
         None if is("integer") => Kind::Whole { low: bound("minimum"), high: bound("maximum") },
         None if is("number") => Kind::Real { low: bound("minimum"), high: bound("maximum") },
@@ -149,8 +153,9 @@ impl Key {
             Kind::Word(words) => format!("one of {}", words.join(", ")),
             Kind::Task => format!("one of {}, gym:ID, or a task file", task_names().join(", ")),
             Kind::Learner => {
-                format!("one of {}", learners().map(|entry| entry.name).join(", "))
+                format!("one of {}, or FILE.py:CLASS", learners().map(|entry| entry.name).join(", "))
             }
+            Kind::Code => "FILE.py:NAME or MODULE:NAME".to_owned(),
             Kind::Text => "text".to_owned(),
             Kind::Path => "a path".to_owned(),
             Kind::Paths => "a path or a list of paths".to_owned(),
@@ -184,6 +189,8 @@ impl Key {
                 Some(word.replace('_', "-")).filter(|word| words.contains(word)).map(Value::from)
             }
             Kind::Task => Origin::of(&text).ok().map(|origin| origin.name().into()),
+            Kind::Learner | Kind::Code if Code::parse(text.trim()).is_some() => Some(text.trim().into()),
+            Kind::Code => None,
             Kind::Learner => find_learner(&word.replace('_', "-")).ok().map(|entry| entry.name.into()),
             Kind::Text => (!word.is_empty()).then(|| text.trim().into()),
             Kind::Path => is_path(&value).then_some(value),

@@ -7,13 +7,14 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::Value;
 use toml::de::{DeTable, DeValue};
+use zpolicy_downstream::python::Code;
 use zpolicy_files::{read_text, without_folder};
-use zpolicy_sim::{Origin, name_arguments, name_task, settings_text};
+use zpolicy_sim::{Origin, name_arguments, name_task, settings_text, trust_id};
 use zpolicy_skills::demos::is_builtin;
 
-use super::Config;
 use super::keys::{KEYS, Key, find_key};
 use super::upgrade::{RETIRED, complete, upgrade};
+use super::{Config, Tracker};
 
 const TASK_KEYS: [&str; 3] = ["task.name", "task.set", "task.held_out"];
 /// Each key lifts these, which would count in its place or beside it.
@@ -91,12 +92,15 @@ impl Layer {
         Self::checked(settings)?.named_by_user().with_paths_from(Path::new(""))
     }
 
-    /// Lets the task run the Python code that it names. Never call it on stored settings.
+    /// Lets a run use the Python code and the tracker that it names. Never call it on stored settings.
     pub fn named_by_user(self) -> Self {
         self.tasks().for_each(name_task);
-        if let Some(Ok(arguments)) = self.0.get("task.arguments").cloned().map(serde_json::from_value) {
-            name_arguments(arguments);
+        for key in ["task.arguments", "task.reset_options"] {
+            self.0.get(key).cloned().into_iter().flat_map(serde_json::from_value).for_each(name_arguments);
         }
+        let code = ["learner.name", "learner.reward"].into_iter().filter_map(|key| self.text(key));
+        code.filter(|text| Code::parse(text).is_some()).for_each(trust_id);
+        self.text("train.tracker").map(Tracker::consent).iter().for_each(|id| trust_id(id));
         self
     }
 

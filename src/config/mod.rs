@@ -23,6 +23,6 @@ pub use keys::{Key, Kind, find_key, split_values};
 pub use layer::Layer;
 pub use recipes::with_recipe_of_environment;
 pub use render::{applying_toml, commented_toml, reference};
-pub use settings::{Config, SplitName};
+pub use settings::{Config, SplitName, Tracker};
 pub use settle::has_users_demos;
 pub use words::{chosen, configure, preset_or_file, split_words};

@@ -80,6 +80,22 @@ pub struct TrainConfig {
     pub pictures: bool,
     /// After training on `fast` physics, score on `exact` too.
     pub score_on_exact: bool,
+    /// Send the settings, the metrics and films to this service too, through its own Python client.
+    #[schemars(extend("unset" = "none"))]
+    pub tracker: Option<Tracker>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Tracker {
+    Wandb,
+}
+
+impl Tracker {
+    /// Returns the id under which the user's naming of a tracker is kept.
+    pub fn consent(name: &str) -> String {
+        format!("train.tracker={name}")
+    }
 }
 
 impl Default for TrainConfig {
@@ -99,6 +115,7 @@ impl Default for TrainConfig {
             milestone_seconds: 600.0,
             pictures: true,
             score_on_exact: true,
+            tracker: None,
         }
     }
 }

@@ -19,6 +19,7 @@ mod software;
 mod speed;
 mod start;
 mod summary;
+mod tracker;
 mod trained;
 mod training;
 mod watchers;

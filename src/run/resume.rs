@@ -11,7 +11,7 @@ use zpolicy_plots::restore_metrics;
 
 use super::checkpoints::open_checkpoint;
 use super::folder::{CHECKPOINTS, CONFIG, DEMONSTRATIONS, METRICS, RunFolder, names_in};
-use super::software::changes_in;
+use super::software::{changes_in, software};
 use super::start::begin;
 use super::training::{Ready, Run};
 use super::writer::Writer;
@@ -118,12 +118,13 @@ fn continue_from(
     config.idle_settings(trainer.task(), overrides)?.iter().for_each(|warning| writer.log.warn(warning));
     let changes = config.changes_from(&old)?;
     changes.iter().for_each(|change| writer.log.say(&format!("changed {change}")));
-    let code_changes = changes_in(trainer.task(), &header.software);
+    let present = software(trainer.task(), &config.learner);
+    let code_changes = changes_in(present.clone(), &header.software);
     if code_changes.is_some() || changes.iter().any(alters_validation) {
         header.standing.yardstick += 1;
         header.standing.validation = None;
     }
-    header.software = trainer.task().software();
+    header.software = present;
     if let Some(warning) = code_changes {
         writer.log.warn(&warning);
         writer.folder.note_software(&header.software)?;

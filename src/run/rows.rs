@@ -35,9 +35,9 @@ fn standing(TrainingStatus { counters, validation, .. }: &TrainingStatus, second
     counts.chain(validation.iter().flat_map(|score| scores("val_", score))).collect()
 }
 
-/// Returns the row of step 0: the validation before training, and the scores of the prior alone.
+/// Returns the row of step 0: the validation before training, and the scores of the prior alone on the same episodes.
 pub fn first(header: &Header, seconds: f64) -> Row {
-    let prior = header.prior.iter().flat_map(|prior| scores("prior_", prior));
+    let prior = header.prior_validation.iter().flat_map(|prior| scores("prior_", prior));
     standing(&header.standing, seconds).into_iter().chain(prior).collect()
 }
 

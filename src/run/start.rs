@@ -16,6 +16,7 @@ use super::checkpoints::find_checkpoint;
 use super::folder::{DEMONSTRATIONS, INITIAL, PRETRAINING, RunFolder, SKILLS};
 use super::init_from::{check_observations_stay, inherited_settings};
 use super::rehearsal::rehearse;
+use super::software::software;
 use super::training::{Ready, Run};
 use super::writer::Writer;
 use crate::config::{Config, Layer, has_users_demos, lay_over, over_saved, with_recipe_of_environment};
@@ -112,7 +113,7 @@ pub(super) fn begin(
             log.warn(&format!("{}={} has no effect, since {cause}", change.key, change.from));
         }
     }
-    let software = trainer.task().software();
+    let software = software(trainer.task(), &config.learner);
     folder.write_manifest(inputs, &software)?;
 
     let mut header = Header {
@@ -120,6 +121,7 @@ pub(super) fn begin(
         standing: TrainingStatus::default(),
         before: Score::default(),
         prior: None,
+        prior_validation: None,
         config: config.shareable()?,
         overridden: overrides.0.keys().map(|&key| key.to_owned()).collect(),
     };
@@ -140,7 +142,8 @@ fn score_untrained(
     log: &mut Log,
     stop: &StopRequest,
 ) -> Result<()> {
-    let starts_there = config.policy.from_prior || trainer.hierarchy().editor.is_some();
+    let starts_there =
+        config.policy.from_prior && !config.learner.is_in_python() || trainer.hierarchy().editor.is_some();
     let go_on = || Ok(stop.check()?);
     let counts = [config.eval.episodes, config.train.validation_episodes];
     let [before, validation] = trainer.validate(Draws::Greedy, counts, go_on)?;
@@ -150,12 +153,14 @@ fn score_untrained(
     let prior = if config.skills.is_flat() {
         None
     } else if is_prior {
-        Some(before)
+        Some([before, validation])
     } else {
-        let [prior] = trainer.validate(Draws::Prior, [config.eval.episodes], go_on)?;
-        validation_steps += prior.env_steps;
-        Some(prior)
+        let scores = trainer.validate(Draws::Prior, counts, go_on)?;
+        validation_steps += scores[0].env_steps.max(scores[1].env_steps);
+        Some(scores)
     };
+    header.prior_validation = prior.map(|[_, validation]| validation);
+    let prior = prior.map(|[whole, _]| whole);
     prior.iter().for_each(|prior| log.say(&format!("the prior alone: {}", outcome(prior))));
     log.say(&format!("before training: {}", outcome(&before)));
     header.standing =

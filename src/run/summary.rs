@@ -33,6 +33,9 @@ pub struct Summary {
     #[serde(rename = "return")]
     pub mean_return: Option<f64>,
     pub skills_used: Option<f64>,
+    /// What the task takes off the return for each skill.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub skill_cost: Option<f32>,
     /// The same episodes under `exact` physics, after training on `fast`.
     pub exact: Option<Score>,
     /// For a data set alone: the errors of its [forecast](zpolicy_skills::Forecast), and the gradient step whose weights were kept.

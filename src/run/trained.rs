@@ -4,17 +4,20 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 use serde_json::json;
 use zpolicy_downstream::checkpoint::Checkpoint;
 use zpolicy_downstream::{Draws, Hierarchy, Score, adapt_skills};
 use zpolicy_kernels::Device;
-use zpolicy_sim::{Split, Task};
+use zpolicy_sim::{Split, Task, TaskConfig, approve_arguments, name_arguments};
 use zpolicy_skills::Space;
 
 use super::find_checkpoint;
-use super::software::changes_in;
-use crate::config::{Config, Layer};
+use super::software::{changes_in, software};
+use crate::config::{Change, Config, Layer};
 use crate::process::{Log, note};
+
+const ARGUMENTS: &str = "task.arguments";
 
 /// What the user asked for, ready to be laid over a checkpoint's settings.
 #[derive(Default)]
@@ -30,7 +33,7 @@ pub struct Trained {
     pub hierarchy: Hierarchy,
     pub config: Config,
     pub saved: Config,
-    /// Says how the task's code differs from what it was trained on, if it does.
+    /// Says how the code differs from what it was trained on, if it does.
     pub code_changes: Option<String>,
 }
 
@@ -38,13 +41,32 @@ pub struct Trained {
 /// checkpoint's other settings.
 fn requested(saved: &Config, checkpoint: &Checkpoint, request: &Request) -> Result<Config> {
     let file = request.file.only(|key| !checkpoint.header.overridden.contains(&key.name) && !key.is_path());
-    let config = saved.changed(&file.under(&request.overrides))?;
-    if let Some(change) =
-        config.changes_from(saved)?.iter().find(|change| change.is_fixed && change.key != "seed")
-    {
+    let config = saved.changed(&with_trained_arguments(file.under(&request.overrides), &saved.task)?)?;
+    let is_refused = |change: &&Change| change.is_fixed && !["seed", ARGUMENTS].contains(&change.key);
+    if let Some(change) = config.changes_from(saved)?.iter().find(is_refused) {
         bail!("cannot change {change}, since the checkpoint was trained with it. Leave it out");
     }
     Ok(config)
+}
+
+/// Keeps each argument of training that `asked` does not name, so that only what the user gives changes the task.
+fn with_trained_arguments(mut asked: Layer, trained: &TaskConfig) -> Result<Layer> {
+    let given: Vec<String> =
+        asked.0.get(ARGUMENTS).cloned().map_or(Ok(Vec::new()), serde_json::from_value)?;
+    if given.is_empty() {
+        return Ok(asked);
+    }
+    let name = |word: &String| word.split('=').next().map(|name| name.trim().to_owned());
+    let new = |old: &String| given.iter().find(|word| name(word) == name(old)).unwrap_or(old).clone();
+    let all = trained.arguments.iter().map(new).chain(given.clone()).unique().collect_vec();
+    let is_named = |arguments| {
+        approve_arguments(&TaskConfig { arguments, reset_options: Vec::new(), ..trained.clone() })
+    };
+    if is_named(trained.arguments.clone()) && is_named(given) {
+        name_arguments(all.clone());
+    }
+    asked.set(ARGUMENTS, all)?;
+    Ok(asked)
 }
 
 fn load(hierarchy: &mut Hierarchy, checkpoint: &Checkpoint, config: &Config) -> Result<()> {
@@ -91,8 +113,17 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
             .with_context(|| format!("the policy does not fit {}", config.task.name))?;
     }
     let (task, mut hierarchy) = config.hierarchy(skills)?;
+    if let Some(spec) = checkpoint.spec.as_ref().filter(|_| config.task.arguments != saved.task.arguments) {
+        ensure!(
+            spec.observation_names().eq(task.spec().observation_names())
+                && spec.action_names() == task.spec().action_names(),
+            "with these task.arguments the task has other observations or actions than the policy was trained on. \
+             Change only what keeps those"
+        );
+    }
     config.check_task_can_follow(&task, &request.overrides)?;
-    let code_changes = changes_in(&task, &checkpoint.header.software).filter(|_| !is_moved);
+    let code_changes =
+        changes_in(software(&task, &config.learner), &checkpoint.header.software).filter(|_| !is_moved);
     for warning in config.idle_settings(&task, &request.overrides)?.iter().chain(&code_changes) {
         note(&format!("warning: {warning}"));
     }

@@ -1,6 +1,7 @@
 //! The training loop, with its metrics, validations and checkpoints.
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,7 @@ use super::map::draw_map;
 use super::rows;
 use super::speed::Speedometer;
 use super::summary::Summary;
+use super::tracker::Tracker;
 use super::writer::Writer;
 use crate::config::{Config, Layer};
 use crate::process::outcome;
@@ -27,6 +29,7 @@ use crate::run::film::{DEFAULT_SIZE, Film};
 /// An update cannot be saved until its validation has ended. A signal waits this long for that, and
 /// then leaves the run at its last checkpoint.
 const VALIDATION_GRACE: Duration = Duration::from_secs(5);
+const FILM: &str = "policy.gif";
 const OFFLINE_VALIDATIONS: u64 = 5;
 /// A real robot is not validated, so its run reports this many of its latest episodes.
 const LATEST_EPISODES: usize = 20;
@@ -49,6 +52,7 @@ pub struct Run {
     header: Header,
     saved: Vec<TrainingStatus>,
     metrics: MetricsWriter,
+    tracker: Option<Tracker>,
     speedometer: Speedometer,
     earlier_seconds: f64,
     last_save: Instant,
@@ -61,13 +65,17 @@ pub struct Run {
 }
 
 impl Run {
-    pub(super) fn new(writer: Writer, Ready { config, mut trainer, header, saved }: Ready) -> Result<Self> {
+    pub(super) fn new(
+        mut writer: Writer,
+        Ready { config, mut trainer, header, saved }: Ready,
+    ) -> Result<Self> {
         trainer.budget = Budget { episodes: config.train.episodes, env_steps: config.train.env_steps };
         let TrainingStatus { counters, seconds, .. } = header.standing;
         let columns = rows::columns(&config.learner);
         let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters) };
         let mut run = Self {
             metrics: MetricsWriter::open(&writer.folder.0, &columns, kept_rows)?,
+            tracker: Tracker::start(&config, &writer.folder.0, &mut writer.log)?,
             speedometer: Speedometer::new(
                 seconds + writer.started.elapsed().as_secs_f64(),
                 counters.env_steps,
@@ -87,7 +95,7 @@ impl Run {
         // A summary would pass an unfinished run off as finished.
         let _ = std::fs::remove_file(run.writer.folder.file(SUMMARY));
         if run.saved.is_empty() {
-            run.metrics.write_named(&rows::first(&run.header, run.seconds()))?;
+            run.write_row(&rows::first(&run.header, run.seconds()))?;
             run.save()?;
         }
         let _ = std::fs::remove_file(run.writer.folder.file(PRETRAINING));
@@ -118,6 +126,11 @@ impl Run {
             self.finish()
         };
         train().map_err(|error| self.writer.explain(error))
+    }
+
+    fn write_row(&mut self, row: &rows::Row) -> Result<()> {
+        self.tracker.iter().for_each(|tracker| tracker.row(row));
+        self.metrics.write_named(row)
     }
 
     fn is_simulated(&self) -> bool {
@@ -171,8 +184,10 @@ impl Run {
         }
         self.ranks.iter().for_each(|ranks| ranks.broadcast(&mut vec![1]));
         let update = match self.trainer.update() {
-            // Unless it learns while it collects, the trainer stands where the last update left it.
-            Err(error) if !self.config.learner.updates_between_skills() => {
+            // Unless it learns or keeps a reward's state while it collects, the trainer stands where the last update left it.
+            Err(error)
+                if !self.config.learner.updates_between_skills() && self.config.learner.reward.is_none() =>
+            {
                 let error = self.save_after(error);
                 // A signal halts a real robot in the middle of an episode.
                 let signal = self.writer.stop.check().err().filter(|_| self.trainer.task().can().real);
@@ -204,7 +219,7 @@ impl Run {
 
         let seconds = self.seconds();
         let rates = self.speedometer.read(seconds, counters.env_steps).map(f64::round);
-        self.metrics.write_named(&rows::of_update(&self.header.standing, seconds, &update, rates))?;
+        self.write_row(&rows::of_update(&self.header.standing, seconds, &update, rates))?;
 
         if update.score.episodes > 0 {
             let latest = update.score.headline();
@@ -225,6 +240,10 @@ impl Run {
 
         validated.map_err(|fault| self.save_after(fault))?;
         let standing = self.header.standing;
+        let is_filmed = is_due && self.config.train.pictures && self.trainer.task().can().render;
+        if let Some(tracker) = self.tracker.as_mut().filter(|tracker| is_filmed && tracker.is_film_due()) {
+            tracker.film(|path| film_policy(&self.trainer, path));
+        }
         let is_best = standing.validation.is_some()
             && best(&[&self.saved[..], &[standing]].concat()) == Some(self.saved.len());
         let times = [self.last_save.elapsed(), self.saving, self.writer.started.elapsed()];
@@ -337,6 +356,7 @@ impl Run {
             return_before: if_scored(&before, before.mean_return),
             mean_return: if_scored(&score, score.mean_return),
             skills_used: if_scored(&score, score.skills_used),
+            skill_cost: Some(self.trainer.task().spec().skill_cost).filter(|&cost| cost != 0.0),
             action_error: forecast.map(|own| own.error),
             action_error_hold: forecast.map(|own| own.hold_error),
             kept_step: forecast.and_then(|own| own.kept_step),
@@ -352,6 +372,13 @@ impl Run {
             && let Err(error) = self.draw_pictures()
         {
             self.writer.log.warn(&format!("the run is saved, but not all its pictures: {error:#}"));
+        }
+        if let Some(mut tracker) = self.tracker.take() {
+            let film = self.writer.folder.file(FILM);
+            if self.config.train.pictures && film.is_file() {
+                tracker.film(|path| Ok(std::fs::copy(&film, path).map(drop)?));
+            }
+            tracker.finish(serde_json::to_value(&summary)?);
         }
         Ok(summary)
     }
@@ -407,18 +434,16 @@ impl Run {
         if let Some(errors) = skills.description.forecast.as_ref().filter(|_| task.can().only_data) {
             forecast::draw(skills, errors, &folder.file(forecast::FIGURE))?;
         }
-        if !task.can().render {
-            return Ok(());
-        }
-        run_episodes(
-            &mut Rollouts::traced(task),
-            &mut PolicyAgent::new(self.trainer.hierarchy(), Draws::Greedy),
-            Split::Val,
-            1,
-            |episode| {
-                let frames = Film::of_episode(task, &episode, DEFAULT_SIZE)?.render(task)?;
-                write_video(&folder.file("policy.gif"), &frames, task.spec().rate_hz)
-            },
-        )
+        if task.can().render { film_policy(&self.trainer, &folder.file(FILM)) } else { Ok(()) }
     }
+}
+
+/// Films the first `val` episode.
+fn film_policy(trainer: &Trainer, path: &Path) -> Result<()> {
+    let task = trainer.task();
+    let agent = &mut PolicyAgent::new(trainer.hierarchy(), Draws::Greedy);
+    run_episodes(&mut Rollouts::traced(task), agent, Split::Val, 1, |episode| {
+        let frames = Film::of_episode(task, &episode, DEFAULT_SIZE)?.render(task)?;
+        write_video(path, &frames, task.spec().rate_hz)
+    })
 }

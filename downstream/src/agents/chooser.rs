@@ -110,6 +110,12 @@ impl<'a> Chooser<'a> {
             let modes = self.hierarchy.prior_modes(envs)?;
             return Ok(modes.into_iter().map(|z| Choice { z, ..Choice::default() }).collect());
         }
+        if let Some(guest) = &self.hierarchy.guest {
+            let noise = self.draw(episodes, latent)?.0;
+            let noise = to_host(&policy.latent.perturbation(&noise)?)?;
+            let seed = self.streams.first_mut().map_or(0, Stream::seed);
+            return guest.choose(envs, policy.normaliser(), noise, seed);
+        }
         let inputs = policy.encode(envs.iter().map(|env| (self.skills_chosen, &env.episode.last)), None)?;
         let heads = policy.forward(&inputs, &mut self.memory)?;
         let (noise, thresholds) = self.draw(episodes, latent)?;

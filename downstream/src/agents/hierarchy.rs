@@ -10,12 +10,13 @@ use zpolicy_sim::{Spec, Task, for_each_parallel};
 use zpolicy_skills::events::Plan;
 use zpolicy_skills::{Skills, SkillsConfig, Space};
 
-use super::{Editor, Residual};
+use super::{Editor, Guest, Residual};
 use crate::episode::SubEnv;
 use crate::execution::seeing::{as_seen, hear, see};
 use crate::execution::{PoseSpace, Pursuer, Rules, SkillExecutor};
 use crate::exploration::{Explorer, Map};
 use crate::policy::{ObservationSpace, PolicyConfig, ZPolicy};
+use crate::python::Reader;
 
 pub struct Hierarchy {
     /// What the sensors give, before any frozen encoder.
@@ -29,6 +30,7 @@ pub struct Hierarchy {
     pub residual: Option<Residual>,
     pub explorer: Option<Explorer>,
     pub editor: Option<Editor>,
+    pub guest: Option<Arc<Guest>>,
     /// Whether the policy or its learner reads the prior.
     pub wants_prior: bool,
     /// Where each column of the prior's observation is in the task's. `None` if it reads the pose alone.
@@ -75,6 +77,7 @@ impl Hierarchy {
             residual: config.residual.map(|size| Residual::new(spec, &skills, size, seed)).transpose()?,
             explorer: config.map.then(|| Explorer::new(&policy, seed)).transpose()?,
             editor: None,
+            guest: None,
             pursuer: Pursuer::new(&skills, spec).context("cannot use these skills")?,
             wants_prior: config.from_prior,
             policy,
@@ -112,12 +115,14 @@ impl Hierarchy {
         self.explorer.save_as("explorer", &mut state)?;
         self.editor.save_as("editor", &mut state)?;
         self.residual.save_as("residual", &mut state)?;
+        self.guest.iter().try_for_each(|guest| guest.object.save_as("guest", &mut state))?;
         Ok(state)
     }
 
     /// A residual or an explorer that `state` lacks stays new.
     pub fn load(&mut self, state: &State) -> Result<()> {
         self.editor.load_from("editor", state)?;
+        self.guest.iter().try_for_each(|guest| guest.object.load_from("guest", state))?;
         self.residual.load_from("residual", state)?;
         self.explorer.load_from("explorer", state)?;
         if let Some(Explorer { distance, map: Some(map) }) = &mut self.explorer {
@@ -172,6 +177,11 @@ impl Hierarchy {
             .chain(&description.architecture.observations);
         let mut columns = read.filter_map(|name| self.spec.observation_column(name));
         columns.any(|column| self.spec.shows_goal(column))
+    }
+
+    /// Returns what makes arrays of its observations for Python.
+    pub fn reader(&self) -> Result<Reader> {
+        Ok(Reader::new(&as_seen(&self.spec, &self.skills)?, &self.skills))
     }
 
     pub fn map(&self) -> Option<&Map> {

@@ -21,6 +21,8 @@ pub struct PolicyAgent<'a> {
     pub patience: usize,
     /// Each episode has one, if its segments are joined and guarded.
     guards: Vec<Guard>,
+    /// These episodes have begun since the others did, and have had no skill.
+    restarted: Vec<usize>,
 }
 
 impl<'a> PolicyAgent<'a> {
@@ -44,7 +46,15 @@ impl<'a> PolicyAgent<'a> {
         if let Some(residual) = chooser.hierarchy.residual.as_ref().filter(|_| is_trained) {
             wrappers.push(Box::new(Correcting { residual, seed }));
         }
-        Self { chooser, wrappers, patience: usize::MAX, guards: Vec::new() }
+        Self { chooser, wrappers, patience: usize::MAX, guards: Vec::new(), restarted: Vec::new() }
+    }
+
+    /// Forgets how one environment's skills were played. It suits no agent that remembers.
+    pub(crate) fn restart(&mut self, index: usize) {
+        if let Some((_, rules)) = self.chooser.hierarchy.playing() {
+            self.guards[index] = rules.guard();
+        }
+        self.restarted.push(index);
     }
 }
 
@@ -103,6 +113,11 @@ impl Agent for PolicyAgent<'_> {
         if is_first {
             *references = envs.iter().flat_map(|env| &env.pose).copied().collect();
         }
+        let restarted = std::mem::take(&mut self.restarted);
+        for &index in &restarted {
+            let pose = &envs[index].pose;
+            references[index * pose.len()..][..pose.len()].copy_from_slice(pose);
+        }
         let skills = match (&hierarchy.executor, segments, &hierarchy.pursuer) {
             (Some(executor), _, Some(pursuer)) => {
                 let begin = |(choice, env, reference): (&Choice, &SubEnv, _)| {
@@ -118,10 +133,11 @@ impl Agent for PolicyAgent<'_> {
             }
             (Some(executor @ SkillExecutor { rules: Some(rules), .. }), Some(segments), _) => {
                 let poses = to_host(&segments.poses)?;
-                let play = |(guard, segment, env): (_, _, &SubEnv)| {
+                let play = |(index, guard, segment, env): (_, _, _, &SubEnv)| {
+                    let is_first = is_first || restarted.contains(&index);
                     Box::new(Playing::new((executor, rules), guard, segment, &env.pose, is_first)) as _
                 };
-                izip!(&mut self.guards, poses.chunks(poses.len() / envs.len()), envs).map(play).collect()
+                izip!(0.., &mut self.guards, poses.chunks(poses.len() / envs.len()), envs).map(play).collect()
             }
             (Some(executor), Some(segments), _) => {
                 executor.controllers(&rows_of_z(choices), segments, references, is_first)?

@@ -22,6 +22,15 @@ pub struct Hindsight {
 }
 
 impl Hindsight {
+    /// There is none without a goal space, or with a `share` of 0.
+    pub fn new(space: Option<&GoalSpace>, share: f32, reach: Option<usize>) -> Option<Self> {
+        Some(Self {
+            space: space.filter(|_| share > 0.0)?.clone(),
+            share,
+            reach: reach.unwrap_or(usize::MAX),
+        })
+    }
+
     /// Gives a goal to what `skill` draws. Most episodes never touch an object, and its resting place would teach nothing as a goal.
     pub fn draw<'a>(
         &self,

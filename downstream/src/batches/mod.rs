@@ -2,7 +2,8 @@
 //! the replay buffer or from a data set.
 
 mod best;
-pub mod goals;
+mod drawing;
+mod goals;
 mod hindsight;
 mod padded;
 mod replay;
@@ -11,6 +12,7 @@ mod transitions;
 mod values;
 
 pub use best::Lead;
+pub use drawing::{Drawing, Drawn};
 pub use hindsight::Hindsight;
 pub use padded::PaddedBatch;
 pub use replay::{ReplayBuffer, ReplayConfig, USUAL_GRADIENT_STEPS};

@@ -85,9 +85,13 @@ impl ReplayBuffer {
 
     /// Tells whether a batch's skill number `filled` is a demonstration's. Their share comes first.
     fn is_shown(&self, filled: usize) -> bool {
-        let is_due =
-            (filled as f64) < self.config.demo_share.unwrap_or(0.0) * self.config.replay_batch as f64;
-        (is_due || self.own.is_empty() && self.running.is_empty()) && !self.demonstrations.is_empty()
+        self.is_shown_among(filled, self.config.demo_share.unwrap_or(0.0) * self.config.replay_batch as f64)
+    }
+
+    /// The same for a batch that is to have `due` of theirs.
+    pub(super) fn is_shown_among(&self, filled: usize, due: f64) -> bool {
+        ((filled as f64) < due || self.own.is_empty() && self.running.is_empty())
+            && !self.demonstrations.is_empty()
     }
 
     /// Samples whole episodes, which hold at least a batch of skills.
@@ -109,7 +113,11 @@ impl ReplayBuffer {
 
     /// Samples the skill for a batch's `row` uniformly, as an episode and the skill's number in it.
     pub fn sample_skill(&self, row: usize, stream: &mut Stream) -> (&StoredEpisode, usize) {
-        if self.is_shown(row) {
+        self.sample_part(self.is_shown(row), stream)
+    }
+
+    pub(super) fn sample_part(&self, is_shown: bool, stream: &mut Stream) -> (&StoredEpisode, usize) {
+        if is_shown {
             return self.demonstrations.skill(stream.below(self.demonstrations.skills()));
         }
         let own = self.own.skills();

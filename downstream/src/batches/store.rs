@@ -111,6 +111,10 @@ impl Store {
         self.episodes.iter()
     }
 
+    pub fn episodes_mut(&mut self) -> impl Iterator<Item = &mut StoredEpisode> {
+        self.episodes.iter_mut()
+    }
+
     pub fn episode(&self, number: usize) -> &StoredEpisode {
         &self.episodes[number]
     }
@@ -261,6 +265,14 @@ impl StoredEpisode {
     pub fn outcome(&self, skill: usize) -> Outcome {
         let row = self.outcomes.row(skill);
         Outcome { steps: row[0] as usize, reward: row[1], bonus: row[2], was_overridden: row[3] == 1.0 }
+    }
+
+    /// Takes a reward for each skill, and counts what that adds as a bonus.
+    pub fn replace_rewards(&mut self, rewards: &[f32]) {
+        for (row, &reward) in self.outcomes.values.chunks_exact_mut(self.outcomes.width).zip(rewards) {
+            row[2] += reward - row[1];
+            row[1] = reward;
+        }
     }
 
     /// Copies it out, for a learner that reads whole sequences.

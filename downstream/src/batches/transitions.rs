@@ -35,6 +35,11 @@ pub struct Sampled<'a> {
 }
 
 impl<'a> Sampled<'a> {
+    /// Lists an episode's skills one by one.
+    pub fn all_of(episode: &'a StoredEpisode, discount: Discount) -> impl Iterator<Item = Self> {
+        (0..episode.skills).map(move |skill| Self::new((episode, skill), 1, discount, 1.0))
+    }
+
     /// Takes an episode and the number of one of its skills. `next` lies `n_step` skills ahead, or at the episode's
     /// end, and the reward is the discounted sum on the way, over `scale`.
     pub fn new(

@@ -74,7 +74,7 @@ pub struct Transition {
     pub steps: usize,
     /// Learners read this sum of its steps' rewards, with any discount inside it, less the task's cost of a skill.
     pub reward: f32,
-    /// This part of `reward` is for curiosity.
+    /// This part of `reward` is for curiosity, or from the user's own reward.
     pub bonus: f32,
     /// Scores count this sum, which has no discount.
     pub undiscounted_reward: f32,

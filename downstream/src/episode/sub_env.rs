@@ -31,19 +31,35 @@ impl<'a> SubEnv<'a> {
         placement: Placement,
         deadline: Option<Instant>,
     ) -> Self {
-        environment.expect(Notice::Reset(placement));
+        let mut env = Self { deadline, ..Self::idle(environment) };
+        env.begin(placement);
+        env
+    }
+
+    /// It has no episode until [`Self::begin`].
+    pub(crate) fn idle(environment: &'a mut dyn Environment) -> Self {
         let pose = vec![0.0; environment.spec().actions.len()];
         Self {
             environment,
-            episode: Episode { placement, ..Episode::default() },
+            episode: Episode::default(),
             pose,
             previous: Observation::default(),
             keeps_previous_frame: false,
-            is_done: false,
+            is_done: true,
             end: None,
-            deadline,
+            deadline: None,
             is_observed: false,
         }
+    }
+
+    /// Forgets its episode, and readies the environment for [`Self::reset`].
+    pub(crate) fn begin(&mut self, placement: Placement) {
+        self.environment.expect(Notice::Reset(placement));
+        self.episode = Episode { placement, ..Episode::default() };
+        self.previous = Observation::default();
+        self.is_done = false;
+        self.end = None;
+        self.is_observed = false;
     }
 
     pub(crate) fn reset(&mut self, start: Option<&Snapshot>, traced: bool) -> Result<()> {

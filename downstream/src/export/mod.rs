@@ -40,6 +40,7 @@ pub fn export(hierarchy: &Hierarchy) -> Result<Vec<u8>> {
     let Hierarchy { spec, skills, .. } = hierarchy;
     let searches = [
         (skills.events.is_some(), "the planner of skills between events is a search"),
+        (hierarchy.guest.is_some(), "the learner acts in Python"),
         (hierarchy.map().is_some(), "policy.map is a search for a path"),
         (
             skills.description.space() == Space::Hands,

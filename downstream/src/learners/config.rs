@@ -11,10 +11,11 @@ use zpolicy_sim::Task;
 use zpolicy_skills::Skills;
 use zpolicy_skills::own_settings::{OwnSettings, declare};
 
-use super::{LEARNERS, LearnerEntry, PPO, Search, find_learner};
-use crate::agents::{Hierarchy, Wrapper};
+use super::{LEARNERS, LearnerEntry, PPO, Search, declared_learners, find_learner};
+use crate::agents::{Hierarchy, Reward, Wrapper};
 use crate::batches::USUAL_GRADIENT_STEPS;
 use crate::episode::{Counters, Discount};
+use crate::python::Code;
 use crate::update::{KlTarget, Schedule};
 
 const DEMO_SHARE: &str = "demo_share";
@@ -27,7 +28,7 @@ const OFFLINE: &str = "offline_steps";
 #[serde(default)]
 #[schemars(transform = add_learners)]
 pub struct LearnerConfig {
-    /// The learning rule.
+    /// The learning rule, or a class of your own in Python.
     #[schemars(extend("names" = "learner", "fixed" = true))]
     pub name: String,
     /// Episodes in each update. They run side by side, in environments of about 0.2 MB each.
@@ -96,6 +97,12 @@ pub struct LearnerConfig {
     /// Far is more than this many skills, by a learned distance.
     #[schemars(range(min = 0.1, max = 10), extend("with" = "learner.curiosity"))]
     pub curiosity_skills: f32,
+    /// A function or a class in Python, as `FILE.py:NAME`, which gives each skill's reward in learning. No score counts it.
+    #[schemars(extend("names" = "code", "fixed" = true, "unset" = "none"))]
+    pub reward: Option<String>,
+    /// Keywords for it, such as `weight=0.1`.
+    #[schemars(extend("fixed" = true, "with" = "learner.reward"))]
+    pub reward_arguments: Vec<String>,
     /// The keys that learners declare for themselves.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -103,7 +110,7 @@ pub struct LearnerConfig {
 }
 
 fn add_learners(schema: &mut schemars::Schema) {
-    declare(schema, LEARNERS.iter().map(|entry| (entry.name, entry.settings)));
+    declare(schema, declared_learners().map(|entry| (entry.name, entry.settings)));
 }
 
 impl Default for LearnerConfig {
@@ -129,7 +136,9 @@ impl Default for LearnerConfig {
             demo_starts: 0.0,
             curiosity: 0.0,
             curiosity_skills: 2.0,
-            own: OwnSettings::defaults(LEARNERS.iter().map(|entry| entry.settings)),
+            reward: None,
+            reward_arguments: Vec::new(),
+            own: OwnSettings::defaults(declared_learners().map(|entry| entry.settings)),
         }
     }
 }
@@ -137,6 +146,22 @@ impl Default for LearnerConfig {
 impl LearnerConfig {
     pub fn entry(&self) -> &'static LearnerEntry {
         find_learner(&self.name).expect("a learner's name is checked as it is read")
+    }
+
+    pub fn is_in_python(&self) -> bool {
+        Code::parse(&self.name).is_some()
+    }
+
+    /// Lists the Python code that it names.
+    pub fn code(&self) -> impl Iterator<Item = Code<'_>> {
+        self.reward.iter().chain([&self.name]).filter_map(|text| Code::parse(text))
+    }
+
+    pub(crate) fn open_reward(&self, hierarchy: &Hierarchy, seed: u64) -> Result<Option<Reward>> {
+        let Some(code) = self.reward.as_deref().and_then(Code::parse) else { return Ok(None) };
+        let reader = hierarchy.reader()?;
+        let object = code.open("learner.reward", &self.reward_arguments, &reader, seed)?;
+        Ok(Some(Reward { object, reader, discount: self.discount(&hierarchy.skills) }))
     }
 
     /// Whether a key is not 0, and this learner declares it.
@@ -232,7 +257,7 @@ impl LearnerConfig {
 
     /// Adds the learner's own parts of the policy.
     pub fn equip(&self, hierarchy: &mut Hierarchy, seed: u64) -> Result<()> {
-        (self.entry().equip)(&self.own, hierarchy, seed)
+        (self.entry().equip)(self, hierarchy, seed)
     }
 
     pub fn forgo_demonstrations(&mut self) {

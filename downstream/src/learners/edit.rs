@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use zpolicy_kernels::fused::mean_squared_error;
 use zpolicy_kernels::{Adam, AdamStep, Parameters, Scalar, Stream, both, stateful};
 use zpolicy_skills::OUTLINE_PARTS;
-use zpolicy_skills::own_settings::{OwnSettings, keys_of};
+use zpolicy_skills::own_settings::keys_of;
 
-use super::{Build, LearnerEntry, Need};
+use super::{Build, LearnerConfig, LearnerEntry, Need};
 use crate::agents::{Editor, Hierarchy, Judge, sigmoid};
 use crate::batches::{Lead, ReplayBuffer, ReplayConfig, StoredEpisode, ValueScale};
 use crate::policy::ZPolicy;
@@ -100,7 +100,7 @@ impl Settings {
     }
 }
 
-fn equip(own: &OwnSettings, hierarchy: &mut Hierarchy, seed: u64) -> Result<()> {
+fn equip(LearnerConfig { own, .. }: &LearnerConfig, hierarchy: &mut Hierarchy, seed: u64) -> Result<()> {
     let settings: Settings = own.read()?;
     let Hierarchy { policy, skills, editor, .. } = hierarchy;
     *policy = Editor::policy_for(policy, skills, seed)?;

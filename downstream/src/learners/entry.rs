@@ -6,7 +6,8 @@ use anyhow::Result;
 use zpolicy_sim::Task;
 use zpolicy_skills::own_settings::{Keys, OwnSettings};
 
-use crate::agents::{Editor, Hierarchy};
+use super::LearnerConfig;
+use crate::agents::{Editor, Guest, Hierarchy};
 use crate::policy::ZPolicy;
 use crate::update::Learner;
 
@@ -19,6 +20,7 @@ pub struct Build<'a> {
     pub own: &'a OwnSettings,
     pub policy: &'a ZPolicy,
     pub editor: Option<&'a Editor>,
+    pub guest: Option<&'a Arc<Guest>>,
     pub task: &'a Arc<Task>,
     pub seed: u64,
 }
@@ -44,6 +46,8 @@ pub enum Need {
     GoalSpace,
     TrueState,
     Vector,
+    OwnNetworks,
+    InTurn,
 }
 
 /// How collecting and learning take turns.
@@ -84,7 +88,7 @@ pub struct LearnerEntry {
     pub metrics: &'static [&'static str],
     pub(crate) build: Builder,
     /// Adds its own parts of the policy to a hierarchy, given its settings and the seed.
-    pub(crate) equip: fn(&OwnSettings, &mut Hierarchy, u64) -> Result<()>,
+    pub(crate) equip: fn(&LearnerConfig, &mut Hierarchy, u64) -> Result<()>,
 }
 
 impl LearnerEntry {

@@ -12,6 +12,7 @@ mod iql;
 mod list;
 mod planner;
 mod ppo;
+mod python;
 #[cfg(test)]
 mod pytorch;
 mod reinforce;
@@ -19,6 +20,6 @@ mod sac;
 
 pub use config::LearnerConfig;
 pub use entry::{Build, LearnerEntry, Need, Pace};
-pub use list::{LEARNERS, find_learner, learners};
+pub use list::{LEARNERS, declared_learners, find_learner, learners};
 pub(crate) use planner::Search;
 pub(crate) use ppo::ENTRY as PPO;

@@ -272,6 +272,10 @@ impl ZPolicy {
         Ok(Heads { z: z.widened(self.exploration)?, stop_logits })
     }
 
+    pub fn normaliser(&self) -> &Normaliser {
+        &self.network.encoder.normaliser
+    }
+
     /// Call it after learning from the observations, which must be scored as they were seen.
     pub fn update_normaliser<'a>(
         &mut self,

@@ -27,6 +27,7 @@ struct Fence {
     median: f32,
 }
 
+#[derive(Clone)]
 pub struct Normaliser {
     count: f64,
     means: Vec<f64>,

@@ -38,6 +38,14 @@ impl Coroutine {
     }
 }
 
+/// Returns to the caller until the next poll.
+pub(super) fn pause() -> impl Future<Output = ()> {
+    let mut has_paused = false;
+    std::future::poll_fn(move |_| {
+        if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending }
+    })
+}
+
 async fn episode(
     hierarchy: Arc<Hierarchy>,
     sensed: Receiver<Sensed>,
@@ -57,11 +65,7 @@ async fn episode(
             ensure!(!action.iter().any(|value| value.is_nan()), NOT_A_NUMBER);
             actions.send(action)?;
             // The caller steps the robot, measures it, and polls again.
-            let mut is_measured = false;
-            std::future::poll_fn(|_| {
-                if std::mem::replace(&mut is_measured, true) { Poll::Ready(()) } else { Poll::Pending }
-            })
-            .await;
+            pause().await;
             skill.step()?;
         }
         skill.record(Discount::NONE, max_skills);

@@ -11,7 +11,7 @@ use zpolicy_kernels::{Adam, Scalar, end_step, keep_threads_awake};
 
 use super::running::{RunningSkill, run_skills};
 use crate::agents::Agent;
-use crate::episode::{Discount, SubEnv};
+use crate::episode::{Choice, Discount, SubEnv};
 use crate::update::{Gradients, Learner, Metrics, UpdateContext, with_auxiliary_tasks};
 
 /// Wall-clock time by stage, summed over all calls.
@@ -56,9 +56,7 @@ pub fn next_skills<'a, 'e>(
     envs: &'a mut [SubEnv<'e>],
     between: BetweenSkills,
 ) -> Result<Vec<RunningSkill<'a, 'e>>> {
-    // 1. Observe. The last observation of an episode is kept too, to bootstrap from.
-    envs.iter_mut().try_for_each(SubEnv::observe)?;
-    agent.complete_observations(envs)?;
+    observe(agent, envs)?;
     if envs.iter().all(|env| env.is_done) {
         return Ok(Vec::new());
     }
@@ -66,7 +64,21 @@ pub fn next_skills<'a, 'e>(
 
     // 2. Choose z, and whether to stop after this skill (`Chooser::choose`).
     let choices = agent.choose(envs)?;
+    begin_skills(agent, envs, choices)
+}
 
+/// 1. Observe. The last observation of an episode is kept too, to bootstrap from.
+pub fn observe(agent: &mut dyn Agent, envs: &mut [SubEnv]) -> Result<()> {
+    envs.iter_mut().try_for_each(SubEnv::observe)?;
+    agent.complete_observations(envs)
+}
+
+/// Steps 3 and 4.
+pub fn begin_skills<'a, 'e>(
+    agent: &'a mut dyn Agent,
+    envs: &'a mut [SubEnv<'e>],
+    choices: Vec<Choice>,
+) -> Result<Vec<RunningSkill<'a, 'e>>> {
     // 3. Decode each z into a segment of poses (`Skills::decode`).
     let segments = agent.decode(&choices, envs)?;
 
@@ -103,7 +115,8 @@ pub fn update(
             value.at_hand().map(|value| finite(name, value)).transpose()?;
         }
         let norm = learner.apply(context, &gradients).map_err(with_fix)?;
-        for (name, value) in gradients.metrics.into_iter().chain([("gradient_norm", norm)]) {
+        let norm = (!learner.has_own_optimiser()).then_some(("gradient_norm", norm));
+        for (name, value) in gradients.metrics.into_iter().chain(norm) {
             let sum = sums.entry(name).or_default();
             *sum = sum.plus(&value)?;
         }

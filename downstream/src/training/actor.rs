@@ -2,17 +2,18 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result};
-use zpolicy_kernels::State;
+use anyhow::Result;
+use zpolicy_kernels::{State, Stream};
 use zpolicy_sim::{Diverged, Placement, Split};
 use zpolicy_skills::Skills;
 
 use super::Setup;
 use super::curriculum::Curriculum;
-use crate::agents::{Draws, Hierarchy, PolicyAgent};
+use crate::agents::{Draws, Hierarchy, PolicyAgent, Reward, Rewarding};
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters, SubEnv};
 use crate::exploration::Explorer;
+use crate::python::Raised;
 use crate::rollout::{Rollouts, method};
 use crate::update::{KlTarget, Learner, UpdateContext};
 
@@ -21,8 +22,17 @@ pub struct Actor {
     pub hierarchy: Hierarchy,
     pub learner: Box<dyn Learner>,
     pub rollouts: Rollouts,
+    pub(super) reward: Option<Reward>,
     pub(super) curriculum: Curriculum,
     pub(super) counters: Counters,
+}
+
+/// Says where an update failed. Any cause but an exception in the user's code is a divergence.
+pub(super) fn in_update(error: anyhow::Error, update: u64) -> anyhow::Error {
+    match error.is::<Raised>() {
+        true => error.context(format!("in update {update}")),
+        false => error.context(Diverged(format!("training diverged in update {update}"))),
+    }
 }
 
 impl Actor {
@@ -39,7 +49,8 @@ impl Actor {
         learner.equip(&mut hierarchy, *seed)?;
         learner.set_exploration(&mut hierarchy, Counters::default());
         Ok(Self {
-            learner: setup.build_learner(learner, &hierarchy.policy, hierarchy.editor.as_ref())?,
+            learner: setup.build_learner(learner, &hierarchy.policy, Some(&hierarchy))?,
+            reward: learner.open_reward(&hierarchy, *seed)?,
             curriculum: Curriculum::new(learner.demo_starts, *seed),
             counters: Counters::default(),
             setup,
@@ -57,18 +68,20 @@ impl Actor {
     pub(super) fn save(&self) -> Result<State> {
         let mut state = self.hierarchy.save()?;
         state.nest("curriculum", self.curriculum.save()?);
+        self.reward.iter().try_for_each(|reward| reward.object.save_as("reward", &mut state))?;
         Ok(state)
     }
 
     pub(super) fn load(&mut self, state: &State, counters: Counters) -> Result<()> {
         self.set_counters(counters);
         self.curriculum.load(&state.part("curriculum"))?;
+        self.reward.iter().try_for_each(|reward| reward.object.load_from("reward", state))?;
         self.hierarchy.load(state)
     }
 
     /// Runs the training episodes that have these numbers. If it `learns`, it keeps to `learner.update_every`.
     pub(super) fn play(&mut self, numbers: Range<u64>, learns: bool) -> Result<Batch> {
-        let Self { setup, hierarchy, learner, rollouts, curriculum, counters } = self;
+        let Self { setup, hierarchy, learner, rollouts, reward, curriculum, counters } = self;
         let split = Split::Train { seed: setup.seed };
         let placements = Vec::from_iter(numbers.map(|episode| Placement { split, episode }));
         let starts = placements.iter().map(|&placement| curriculum.start(&setup.task, placement));
@@ -81,6 +94,11 @@ impl Actor {
         }
         let context = setup.context(hierarchy, &batch, *counters, ProcessGroup::alone());
         agent.wrappers.extend(learner.wrapper(&context)?);
+        if let Some(reward) = reward {
+            let stream = Stream::new(setup.seed, "rewarding", counters.updates);
+            let normaliser = hierarchy.policy.normaliser();
+            agent.wrappers.push(Box::new(Rewarding { reward, normaliser, stream, paid: Vec::new() }));
+        }
         let mut updates = 0;
         let mut between_skills = |envs: &[SubEnv]| {
             let Some(replay) = learner.replay().filter(|_| learns) else { return Ok(()) };
@@ -94,9 +112,8 @@ impl Actor {
                 updates += 1;
                 // Each gets random streams of its own, under a version that no batch will have.
                 let batch = &Batch { version: counters.updates + (updates << 40), episodes: Vec::new() };
-                method::update(&mut **learner, &UpdateContext { batch, ..context }, None).with_context(
-                    || Diverged(format!("training diverged in update {}", counters.updates + 1)),
-                )?;
+                method::update(&mut **learner, &UpdateContext { batch, ..context }, None)
+                    .map_err(|error| in_update(error, counters.updates + 1))?;
             }
             Ok(())
         };

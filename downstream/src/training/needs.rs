@@ -6,7 +6,7 @@ use itertools::Itertools;
 use zpolicy_skills::{ActionRule, Space, find_decoder};
 
 use super::Setup;
-use crate::learners::{LEARNERS, Need};
+use crate::learners::{Need, declared_learners};
 use crate::policy::{AuxiliaryTask, ObservationSpace};
 
 /// A setting, whether a run uses it, and what it then needs. Learners declare their needs in their entries.
@@ -23,6 +23,7 @@ const FEATURES: &[Feature] = &[
     ("skills.decoder=events", |run| run.skills.finds_events(), &[Need::OwnEpisodes]),
     ("policy.critic_state", |run| run.policy.critic_state, &[Need::TrueState]),
     ("learner.curiosity", |run| run.learner.curiosity > 0.0, &[Need::Vector]),
+    ("learner.reward", |run| run.learner.reward.is_some(), &[Need::InTurn]),
 ];
 
 impl Need {
@@ -56,6 +57,8 @@ impl Need {
             Self::Snapshots => task.check_has_model().is_ok(),
             Self::GoalSpace => spec.goal_space().is_some(),
             Self::TrueState => spec.true_state > 0,
+            Self::OwnNetworks => !policy.variable_nseg && policy.auxiliary.is_empty() && !policy.critic_state,
+            Self::InTurn => *ranks == 1 && learner.entry().pace.is_exact() && !spec.can.real,
             Self::Vector => {
                 spec.observation_size() > 0
                     || skills.encoder.map_or(!skills.demos.is_empty(), |chosen| chosen.form().is_some())
@@ -116,6 +119,14 @@ impl Need {
                 "Leave it out, or give the task one",
             ],
             Self::TrueState => ["a task with a true state", "For gym:ID, set task.state_key"],
+            Self::OwnNetworks => [
+                "no stop head, auxiliary task or true state, since it brings all its own networks",
+                "Set policy.variable_nseg=false policy.auxiliary=none policy.critic_state=false",
+            ],
+            Self::InTurn => [
+                "one simulation that takes turns with its learner, since the code has one state",
+                "Use neither MPI, a real robot nor an asynchronous learner",
+            ],
             Self::Vector => [
                 "an observed vector to measure distances in, and not images alone",
                 "Pretrain skills.encoder, or leave it out",
@@ -130,7 +141,7 @@ impl Setup {
         let entry = self.learner.entry();
         let in_use =
             FEATURES.iter().filter(|(_, is_used, _)| is_used(self)).map(|&(name, _, needs)| (name, needs));
-        for (name, needs) in in_use.chain([(entry.name, entry.needs)]) {
+        for (name, needs) in in_use.chain([(&*self.learner.name, entry.needs)]) {
             for need in needs {
                 if !need.is_met(self)? {
                     let [what, fix] = need.words();
@@ -148,7 +159,7 @@ impl Setup {
 
 /// Returns a Markdown table with a row for each need.
 pub fn table_of_needs() -> String {
-    let learners = LEARNERS.iter().map(|entry| (entry.name, entry.needs));
+    let learners = declared_learners().map(|entry| (entry.name, entry.needs));
     let parts = learners.chain(FEATURES.iter().map(|&(name, _, needs)| (name, needs)));
     let pairs = parts.flat_map(|(name, needs)| needs.iter().map(move |&need| (need, name)));
     let by_need = pairs.into_group_map().into_iter().sorted();

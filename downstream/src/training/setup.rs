@@ -6,12 +6,13 @@ use anyhow::Result;
 use zpolicy_sim::Task;
 use zpolicy_skills::SkillsConfig;
 
-use crate::agents::{Editor, Hierarchy};
+use crate::agents::Hierarchy;
 use crate::data::Purpose;
 use crate::distributed::ProcessGroup;
 use crate::episode::{Batch, Counters};
 use crate::learners::{Build, LearnerConfig};
 use crate::policy::{PolicyConfig, ZPolicy};
+use crate::rollout::Driven;
 use crate::update::{Learner, UpdateContext};
 
 #[derive(Clone)]
@@ -26,11 +27,12 @@ pub struct Setup {
 }
 
 impl Setup {
+    /// `parts` holds what the learner has equipped.
     pub(super) fn build_learner(
         &self,
         config: &LearnerConfig,
         policy: &ZPolicy,
-        editor: Option<&Editor>,
+        parts: Option<&Hierarchy>,
     ) -> Result<Box<dyn Learner>> {
         let LearnerConfig { name, batch, own, .. } = config;
         (config.entry().build)(Build {
@@ -38,7 +40,8 @@ impl Setup {
             batch: *batch,
             own,
             policy,
-            editor,
+            editor: parts.and_then(|parts| parts.editor.as_ref()),
+            guest: parts.and_then(|parts| parts.guest.as_ref()),
             task: &self.task,
             seed: self.seed,
         })
@@ -61,6 +64,12 @@ impl Setup {
             group,
             seed: self.seed,
         }
+    }
+
+    /// Returns `count` environments that the caller steps by z.
+    pub fn driven(&self, hierarchy: Hierarchy, count: usize) -> Result<Driven> {
+        let discount = self.learner.discount_inside(&hierarchy.skills);
+        Driven::new(self.task.clone(), hierarchy, self.skills.actions, discount, count)
     }
 
     /// Returns what a learner's replay buffer wants demonstrations for.

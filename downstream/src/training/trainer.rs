@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use zpolicy_kernels::{State, Stream};
-use zpolicy_sim::{Diverged, Split, Task};
+use zpolicy_sim::{Split, Task};
 use zpolicy_skills::Skills;
 use zpolicy_skills::demos::Demonstrations;
 
 use super::Setup;
-use super::actor::Actor;
+use super::actor::{Actor, in_update};
 use super::actor_pool::{ActorPool, Budget, Collected};
 use super::sharing::Sharing;
 use super::wrappers::{Lesson, WRAPPERS, Wrapper};
@@ -21,6 +21,7 @@ use crate::distributed::{ProcessGroup, Ranks};
 use crate::episode::{Counters, Episode};
 use crate::evaluation::{Score, Tally, evaluate};
 use crate::learners::Pace;
+use crate::python::Sampler;
 use crate::rollout::method;
 use crate::update::{Gradients, Learner, Metrics};
 
@@ -84,7 +85,7 @@ impl Trainer {
         go_on: &mut dyn FnMut(usize, usize) -> Result<()>,
     ) -> Result<Taken> {
         let mut taken = Taken::default();
-        let Actor { setup, hierarchy, learner, rollouts, curriculum, .. } = &mut self.actor;
+        let Actor { setup, hierarchy, learner, rollouts, reward, curriculum, .. } = &mut self.actor;
         if curriculum.is_in_use() {
             taken.notes.push(curriculum.take(&setup.task, &sources)?);
         }
@@ -97,8 +98,15 @@ impl Trainer {
             !replay.demonstrations.is_empty(),
             "no demonstration has a step to replay. Set learner.demo_share=0"
         );
+        if let Some(reward) = reward {
+            reward.pay_demonstrations(
+                &mut replay.demonstrations,
+                hierarchy.policy.normaliser(),
+                setup.seed,
+            )?;
+        }
         taken.notes.push(tally.to_string());
-        taken.warning = (setup.task.has_goals() && !tally.is_paid)
+        taken.warning = (setup.task.has_goals() && !tally.is_paid && reward.is_none())
             .then_some("no demonstration meets any of task.goals, so replaying them shows no reward");
         Ok(taken)
     }
@@ -116,6 +124,20 @@ impl Trainer {
             ProcessGroup::new(ranks, batch, policy.max_skills.unwrap_or(1).max(task.spec().horizon));
         self.sharing.is_central = learner.entry().pace != Pace::Shared;
         Ok(())
+    }
+
+    /// Gives up its replay buffer, which it must have, for Python to draw from.
+    pub fn into_sampler(mut self) -> Result<Sampler> {
+        let Actor { setup, hierarchy, learner, .. } = &mut self.actor;
+        Ok(Sampler {
+            replay: learner.replay().map(std::mem::take).unwrap_or_default(),
+            reader: hierarchy.reader()?,
+            normaliser: hierarchy.policy.normaliser().clone(),
+            discount: setup.learner.discount(&hierarchy.skills),
+            n_step: setup.learner.own.0["n_step"].as_u64().unwrap_or(1) as usize,
+            latest: 0,
+            stream: Stream::new(setup.seed, "replay", 0),
+        })
     }
 
     pub fn task(&self) -> &Arc<Task> {
@@ -158,9 +180,7 @@ impl Trainer {
         counters.updates += 1;
         let lesson = Lesson { setup, hierarchy, batch: &mut batch, counters, group };
         let learned = teach(&mut self.wrappers, &mut **learner, lesson, gradients);
-        metrics.extend(
-            learned.with_context(|| Diverged(format!("training diverged in update {}", counters.updates)))?,
-        );
+        metrics.extend(learned.map_err(|error| in_update(error, counters.updates))?);
         let episodes = batch.episodes;
         if curriculum.is_in_use() {
             curriculum.advance(&episodes, group);
@@ -241,13 +261,21 @@ fn teach(
     let mut metrics = Metrics::new();
     // An offline update has no episodes, which is all that wrappers learn from.
     if !lesson.batch.episodes.is_empty() {
+        if lesson.setup.learner.reward.is_some() {
+            let episodes = &lesson.batch.episodes;
+            let bonuses =
+                episodes.iter().flat_map(|episode| &episode.segments).map(|skill| f64::from(skill.bonus));
+            metrics.insert("reward_bonus", bonuses.sum::<f64>() / episodes.len() as f64);
+        }
         for wrapper in wrappers {
             metrics.extend(wrapper.learn(&mut lesson)?);
         }
     }
     let context = lesson.context();
     metrics.extend(method::update(learner, &context, given)?);
-    metrics.insert("learning_rate", context.schedule.adam.learning_rate);
+    if !learner.has_own_optimiser() {
+        metrics.insert("learning_rate", context.schedule.adam.learning_rate);
+    }
     let Lesson { setup, hierarchy: Hierarchy { policy, .. }, batch, group, .. } = lesson;
     match learner.replay().and_then(|replay| replay.hindsight.as_ref()) {
         // The goals that are learned from may vary far more than the task's own.

@@ -28,6 +28,11 @@ pub trait Learner: Stateful {
     /// Returns the norm of the z-policy's gradient before clipping.
     fn apply(&mut self, context: &UpdateContext, gradients: &Gradients) -> Result<Scalar>;
 
+    /// Whether neither the norm that `apply` returns nor the schedule's learning rate means anything to it.
+    fn has_own_optimiser(&self) -> bool {
+        false
+    }
+
     /// Returns its part in acting while the next batch is collected, such as a search or a choice by its critic.
     fn wrapper(&self, _: &UpdateContext) -> Result<Option<Box<dyn Wrapper>>> {
         Ok(None)

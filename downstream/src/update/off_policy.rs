@@ -8,7 +8,7 @@ use zpolicy_kernels::{Adam, Scalar, Stateful, Stream, stateful};
 
 use super::stopping::Stopping;
 use super::{Gradients, Learner, OffPolicyConfig, UpdateContext};
-use crate::batches::{Hindsight, ReplayBuffer, Sampled, TransitionBatch, goals};
+use crate::batches::{Drawing, Drawn, Hindsight, ReplayBuffer, TransitionBatch};
 use crate::policy::{Normaliser, ZPolicy};
 
 /// The losses and the critics of one learner of Q.
@@ -50,10 +50,8 @@ impl OffPolicy {
         seed: u64,
     ) -> Result<Box<dyn Learner>> {
         let mut replay = ReplayBuffer::new(config.replay);
-        let share = config.hindsight;
-        let reach = config.hindsight_skills.unwrap_or(usize::MAX);
         replay.hindsight =
-            policy.space.goals.clone().filter(|_| share > 0.0).map(|space| Hindsight { space, share, reach });
+            Hindsight::new(policy.space.goals.as_ref(), config.hindsight, config.hindsight_skills);
         ensure!(
             !(policy.remembers() && replay.hindsight.as_ref().is_some_and(|own| own.space.is_whole())),
             "each replayed skill gets a whole goal of its own, so the policy cannot remember. Set policy.recurrent=false and policy.memory=none"
@@ -78,29 +76,12 @@ impl OffPolicy {
         &UpdateContext { policy, discount, .. }: &UpdateContext,
         stream: &mut Stream,
     ) -> Result<TransitionBatch> {
-        let OffPolicyConfig { replay, n_step, reward_scale, .. } = self.config;
-        let scale = reward_scale.unwrap_or(self.returns.root_mean_square());
-        let mut rows = Vec::with_capacity(replay.replay_batch);
-        let taken = |skills, drawn| if policy.remembers() { 0..skills } else { drawn..drawn + 1 };
-        let mut for_policy = Vec::new();
-        while rows.len() < replay.replay_batch {
-            let draw = |stream: &mut Stream| self.replay.sample_skill(rows.len(), stream);
-            if let Some(Hindsight { space, .. }) =
-                self.replay.hindsight.as_ref().filter(|own| own.space.is_whole())
-            {
-                let [skill, any] = [draw(stream), draw(stream)];
-                for_policy.push(goals::for_policy(space, skill, stream));
-                rows.push(goals::for_critics(space, skill, any, discount, stream));
-            } else if let Some(hindsight) = &self.replay.hindsight {
-                let (episode, drawn, goal) = hindsight.draw(draw, stream);
-                let row = |skill| hindsight.aim((episode, skill), goal, n_step, discount);
-                rows.extend(taken(episode.skills, drawn).map(row));
-            } else {
-                let (episode, drawn) = draw(stream);
-                let row = |skill| Sampled::new((episode, skill), n_step, discount, scale);
-                rows.extend(taken(episode.skills, drawn).map(row));
-            }
-        }
+        let drawing = Drawing {
+            whole_episodes: policy.remembers(),
+            scale: self.config.reward_scale.unwrap_or(self.returns.root_mean_square()),
+            ..self.replay.drawing(self.config.n_step, discount)
+        };
+        let Drawn { rows, for_policy, .. } = self.replay.draw(drawing, stream);
         let mut batch = TransitionBatch::new(&rows, policy, stream)?;
         if !for_policy.is_empty() {
             batch.for_policy =

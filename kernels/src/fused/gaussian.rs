@@ -10,7 +10,7 @@ use crate::trace::layers as traced;
 /// The spread whose softplus is 1: ln(e − 1).
 pub const UNIT_VARIANCE: f32 = 0.541_324_85;
 /// Added to every variance, so that a collapsed one gives large numbers and not NaN.
-const VARIANCE_FLOOR: f32 = 1e-12;
+pub(crate) const VARIANCE_FLOOR: f32 = 1e-12;
 const LN_TAU: f32 = 1.837_877;
 
 /// A diagonal Gaussian with variance `scale` × softplus(`spread`). Both tensors are [rows, width].

@@ -25,6 +25,7 @@ use candle_core::{Result, Shape, Tensor, bail};
 pub use convolution::{Window, convolution, max_pool};
 pub use differences::{ColumnMap, reference_differences};
 pub use furthest::furthest_of_last;
+pub(crate) use gaussian::VARIANCE_FLOOR;
 pub use gaussian::{Gaussian, Sample, UNIT_VARIANCE};
 pub use indexing::{rows_at, sums_at};
 pub(crate) use layer_norm::EPSILON as LAYER_NORM_EPSILON;

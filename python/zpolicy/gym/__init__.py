@@ -1,4 +1,4 @@
-"""Provides zpolicy's tasks as Gymnasium environments, and a wrapper whose actions are z.
+"""Provides zpolicy's tasks as Gymnasium environments, over actions or over z.
 
 Importing this registers each built-in task, as in `gymnasium.make("zpolicy/baxter-lift-v0")`.
 """
@@ -6,10 +6,11 @@ Importing this registers each built-in task, as in `gymnasium.make("zpolicy/baxt
 import gymnasium
 
 from .. import _native
+from ._over_z import SkillEnv, SkillVectorEnv
 from ._tasks import TaskEnv, TaskVectorEnv
 from ._wrapper import SkillWrapper
 
-__all__ = ["SkillWrapper", "TaskEnv", "TaskVectorEnv"]
+__all__ = ["SkillEnv", "SkillVectorEnv", "SkillWrapper", "TaskEnv", "TaskVectorEnv"]
 
 for _name in _native.task_names():
     gymnasium.register(

@@ -119,8 +119,37 @@ class TaskEnv(gymnasium.Env[Array, Array]):
         return self._batch.draw(0) if self.render_mode else None
 
 
-class TaskVectorEnv(VectorEnv[Array, Array, Any]):
-    """Steps copies of a task on every core. After an episode ends, the next step resets its environment."""
+class SeededVectorEnv(VectorEnv[Array, Array, Any]):
+    """After an episode ends, the next step resets its environment."""
+
+    _has_ended: Flags
+
+    def reset(
+        self, *, seed: int | Sequence[int] | None = None, options: Info | None = None
+    ) -> tuple[Array, Info]:
+        """With one seed, environment i starts as a `TaskEnv` does from that seed plus i."""
+        if options:
+            raise _native.Error(f"reset takes no options, and got {', '.join(options)}")
+        seeds = [int(seed) + i for i in range(self.num_envs)] if isinstance(seed, int | np.integer) else seed
+        super().reset(seed=int(seeds[0]) if seeds else None)
+        observations, *_, info = self._advance(
+            list(seeds or map(self._draw_seed, [True] * self.num_envs)), None
+        )
+        return observations, info
+
+    def step(self, actions: Array) -> tuple[Array, Any, Any, Any, Info]:
+        return self._advance(list(map(self._draw_seed, self._has_ended.tolist())), actions)
+
+    def _draw_seed(self, is_due: bool) -> int | None:
+        return int(self.np_random.integers(TRAINING_SEEDS)) if is_due else None
+
+    def _advance(self, seeds: list[int | None], actions: Array | None) -> tuple[Array, Any, Any, Any, Info]:
+        """Resets each environment that has a seed, steps the others, and sets `_has_ended`."""
+        raise NotImplementedError
+
+
+class TaskVectorEnv(SeededVectorEnv):
+    """Steps copies of a task on every core."""
 
     metadata: Info = {"render_modes": ["rgb_array"], "autoreset_mode": AutoresetMode.NEXT_STEP}
 
@@ -142,25 +171,6 @@ class TaskVectorEnv(VectorEnv[Array, Array, Any]):
         self.action_space = batch_space(batch.action_space, num_envs)
         self.metadata = {**self.metadata, "render_fps": batch.spec["rate_hz"]}
         self._has_ended = np.zeros(num_envs, bool)
-
-    def reset(
-        self, *, seed: int | Sequence[int] | None = None, options: Info | None = None
-    ) -> tuple[Array, Info]:
-        """With one seed, environment i starts as a `TaskEnv` does from that seed plus i."""
-        if options:
-            raise _native.Error(f"reset takes no options, and got {', '.join(options)}")
-        seeds = [int(seed) + i for i in range(self.num_envs)] if isinstance(seed, int | np.integer) else seed
-        super().reset(seed=int(seeds[0]) if seeds else None)
-        observations, *_, info = self._advance(
-            list(seeds or map(self._draw_seed, [True] * self.num_envs)), None
-        )
-        return observations, info
-
-    def step(self, actions: Array) -> tuple[Array, Any, Any, Any, Info]:
-        return self._advance(list(map(self._draw_seed, self._has_ended)), actions)
-
-    def _draw_seed(self, is_due: bool) -> int | None:
-        return int(self.np_random.integers(TRAINING_SEEDS)) if is_due else None
 
     def _advance(self, seeds: list[int | None], actions: Array | None) -> tuple[Array, Any, Any, Any, Info]:
         observations, rewards, terminated, truncated, info = self._batch.advance(seeds, actions)

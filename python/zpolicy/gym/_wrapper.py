@@ -59,7 +59,7 @@ class SkillWrapper(gymnasium.Wrapper[Any, Any, Any, Any]):
                 warnings.warn(f"the skills lack {', '.join(absent)}, which are held still", stacklevel=2)
         elif skills and skills.observations:
             raise _native.Error(
-                "these skills read the observation. Give a function that passes it to their `decode`"
+                "these skills read the observation, so they need their task. Give their run to SkillEnv"
             )
         elif skills and not (skills._are_actions and len(skills.columns) == self._width):
             raise _native.Error(

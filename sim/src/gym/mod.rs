@@ -16,7 +16,9 @@ use serde_json::{Value, json};
 use zpolicy_files::picture::{Span, shape_of};
 
 pub use ogbench::OgBench;
-pub use trust::{STORED_SETTINGS, approve_arguments, name_arguments, trust_id};
+pub use trust::{
+    STORED_SETTINGS, approve_arguments, folder_where_named, is_named_here, name_arguments, trust_id,
+};
 
 use crate::config::TaskConfig;
 use crate::environment::{ActionColumn, Capabilities, ImageSpec, Members, ObservationGroup, Spec};
@@ -119,10 +121,11 @@ pub fn open(id: &str, config: &TaskConfig) -> Result<(Spec, BackendFactory)> {
         // A VectorEnv is one worker, which may use every thread.
         "worlds": worlds, "threads": worlds.map_or(1, |_| thread_count()),
     });
-    // These two do not change what the environment is.
+    // These do not change what the environment is.
     let mut recipe = identity.clone();
     recipe["horizon"] = json!(horizon);
     recipe["timeout"] = json!(timeout);
+    recipe["reset_options"] = json!(config.reset_options);
     let (modules, class) = match worlds {
         Some(_) => (MODULES, "Worlds"),
         None => (&MODULES[..MODULES.len() - 2], "Environment"),

@@ -1,4 +1,4 @@
-//! Which Python code a task may run. Runs and checkpoints store a task's name, and people share
+//! Which Python code a task, a learner or a reward may run. Runs and checkpoints store a task's name, and people share
 //! them, so a name that imports a module or passes it keywords counts only once this user has given it.
 
 use std::path::{Path, PathBuf};
@@ -38,7 +38,7 @@ pub fn trust_id(id: &str) {
     }
 }
 
-/// Records that the user gave these `task.arguments`. Their task may come from another layer of settings.
+/// Records that the user gave these `task.arguments` or `task.reset_options`. Their task may come from another layer of settings.
 pub fn name_arguments(arguments: Vec<String>) {
     if std::env::var_os(STORED_SETTINGS).is_none() {
         lock(&ARGUMENTS_NOW).push(arguments);
@@ -47,7 +47,11 @@ pub fn name_arguments(arguments: Vec<String>) {
 
 /// Returns whether the user has given this task these arguments. If they did so in this process, that is
 /// kept for later ones.
-pub fn approve_arguments(TaskConfig { name, arguments, .. }: &TaskConfig) -> bool {
+pub fn approve_arguments(TaskConfig { name, arguments, reset_options, .. }: &TaskConfig) -> bool {
+    approve(name, arguments) & approve(name, reset_options)
+}
+
+fn approve(name: &str, arguments: &Vec<String>) -> bool {
     if arguments.is_empty() {
         return true;
     }
@@ -59,21 +63,39 @@ pub fn approve_arguments(TaskConfig { name, arguments, .. }: &TaskConfig) -> boo
     is_named || CALLS.get(call.as_bytes()).is_some()
 }
 
-/// Returns the folder to import and run the task's module in: the working one if the user has named it there,
-/// and otherwise the one where they last did. `None` means that it needs none.
+/// Whether the user has given this id in the working folder.
+pub fn is_named_here(id: &str) -> bool {
+    lock(&NAMED_NOW).iter().any(|named| named == id)
+        || NAMED.get(&in_folder(id, &std::env::current_dir().unwrap_or_default())).is_some()
+}
+
+/// Returns the working folder if the user has given this id there, and otherwise the one where they last did.
+pub fn folder_where_named(id: &str) -> Option<PathBuf> {
+    match is_named_here(id) {
+        true => Some(std::env::current_dir().unwrap_or_default()),
+        false => NAMED.get(id.as_bytes()).map(PathBuf::from),
+    }
+}
+
+/// Returns the folder to import and run the task's module in. `None` means that it needs none.
 pub fn folder_for(id: &str, config: &TaskConfig) -> Result<Option<PathBuf>> {
-    let here = std::env::current_dir().unwrap_or_default();
-    let now = lock(&NAMED_NOW).iter().any(|named| named == id).then(|| here.clone());
-    let earlier = || NAMED.get(&in_folder(id, &here)).or_else(|| NAMED.get(id.as_bytes())).map(PathBuf::from);
-    let folder = now.or_else(earlier);
+    let folder = folder_where_named(id);
     // A stored name must not move a robot either.
-    if !id.contains(':') && !id.starts_with("lerobot/") && config.arguments.is_empty() {
+    if !id.contains(':')
+        && !id.starts_with("lerobot/")
+        && config.arguments.is_empty()
+        && config.reset_options.is_empty()
+    {
         return Ok(folder);
     }
-    let (keywords, setting) = match &config.arguments[..] {
-        [] => (String::new(), ""),
-        given => (format!(" with {given:?}"), " task.arguments=LIST"),
-    };
+    let mut keywords = String::new();
+    let mut setting = String::new();
+    for (key, given) in [("arguments", &config.arguments), ("reset_options", &config.reset_options)] {
+        if !given.is_empty() {
+            keywords += &format!(" with {given:?}");
+            setting += &format!(" task.{key}=LIST");
+        }
+    }
     folder.filter(|_| approve_arguments(config)).map(Some).with_context(|| {
         format!(
             "these stored settings would run the Python code {id:?}{keywords}, which you have not named. \

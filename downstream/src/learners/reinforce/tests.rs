@@ -127,6 +127,7 @@ fn the_reference_preset_matches_pytorch_in_outputs_actions_losses_gradients_and_
     let episode = Episode { segments, ..with_rewards(&[]) };
     let mut learner = build(Build {
         editor: None,
+        guest: None,
         name: &config.name,
         batch: config.batch,
         own: &config.own,

@@ -33,6 +33,9 @@ pub struct Header {
     pub before: Score,
     /// The validation of the skills' prior alone. Flat control has none.
     pub prior: Option<Score>,
+    /// The same on the episodes of each validation in training, for the first row of metrics alone.
+    #[serde(skip)]
+    pub prior_validation: Option<Score>,
     /// Every resolved setting.
     pub config: Value,
     /// The keys that were set on the command line.

@@ -30,7 +30,7 @@ pub fn pay_curiosity(setup: &Setup, hierarchy: &Hierarchy, episodes: &mut [Episo
         let mut memory = vec![&places[0]];
         for (segment, place) in episode.segments.iter_mut().zip(&places[1..]) {
             if memory.iter().all(|known| GoalSpace::distance(known, place) > curiosity_skills) {
-                segment.bonus = curiosity;
+                segment.bonus += curiosity;
                 segment.reward += curiosity;
                 paid += f64::from(curiosity);
                 memory.push(place);

@@ -7,8 +7,8 @@ from typing import Any, cast
 import numpy
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from zpolicy_layers import attribute, core_of, metadata, time_limit
-from zpolicy_making import ENVPOOL, keywords, make
-from zpolicy_old_gym import AnyApi, takes_seed
+from zpolicy_making import ENVPOOL, keywords, make, reset_options
+from zpolicy_old_gym import AnyApi, takes
 from zpolicy_scoring import Rules
 from zpolicy_spaces import flattened
 from zpolicy_values import Array, info_of, number
@@ -50,11 +50,12 @@ class Plain:
     def __init__(self, recipe: dict[str, Any]) -> None:
         self.count = recipe["worlds"]
         self.env = make(recipe)
+        self.given = reset_options(recipe)
         if (found := attribute(self.env, "num_envs")) is None:
             raise UnusableError("it is a single environment. Return a VectorEnv, or set task.worlds=none")
         if found != self.count:
             raise UnusableError(f"it has {found} worlds. Have it take num_envs, or set task.worlds={found}")
-        if not takes_seed(self.env):
+        if not takes(self.env, "seed"):
             raise UnusableError(f"its reset takes no seed, {OLD_API}")
         # Gymnasium's own two hold ordinary environments, and one of those tells the rules.
         factories = getattr(core_of(self.env), "env_fns", None)
@@ -89,7 +90,7 @@ class Plain:
         if self.holds_singles:
             # Meta-World ignores the seed of a reset, and draws from this.
             self.set_in_every_world("np_random", [numpy.random.default_rng(seed) for seed in padded])
-        answer = self.call(self.env.reset, seed=padded if self.holds_singles else seeds[0])
+        answer = self.call(self.env.reset, seed=padded if self.holds_singles else seeds[0], **self.given)
         if not isinstance(answer, tuple) or len(answer) != 2:
             raise UnusableError(NO_PAIR)
         leaf = answer[0]
@@ -126,6 +127,7 @@ class Pooled:
     def __init__(self, recipe: dict[str, Any]) -> None:
         import envpool
 
+        reset_options(recipe)
         # It declares its spaces in another precision than Gymnasium's.
         warnings.filterwarnings("ignore", ".*precision lowered")
         name = recipe["id"].removeprefix(ENVPOOL)

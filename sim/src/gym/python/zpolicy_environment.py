@@ -16,7 +16,7 @@ from gymnasium import spaces
 from zpolicy_actions import Actions
 from zpolicy_goals import goal_test
 from zpolicy_layers import attribute, core_of, is_vector, layers, metadata, rate_hz, rules_for, time_limit
-from zpolicy_making import make, seed_globally
+from zpolicy_making import make, reset_options, seed_globally
 from zpolicy_old_gym import AnyApi, space_of
 from zpolicy_scoring import Scorer
 from zpolicy_software import software
@@ -61,7 +61,7 @@ class Environment:
         if is_vector(env):
             raise UnusableError(f"it is a VectorEnv. Set task.worlds={attribute(env, 'num_envs')}")
         self.study(env, space_of(env, "observation_space"), space_of(env, "action_space"), recipe)
-        self.api = AnyApi(env, self.space)
+        self.api = AnyApi(env, self.space, reset_options(recipe))
         self.expert = attribute(env, "scripted_action")
         if "fresh_starts" in self.rules:
             self.reset(0)

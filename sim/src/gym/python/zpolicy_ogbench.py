@@ -27,7 +27,7 @@ class OgBench(gymnasium.Wrapper[Any, Any, Any, Any]):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         self.unwrapped.action_space.seed(seed)
         chosen = {"task_id": (seed or 0) % SEEDS_OF_A_SPLIT % self.goals + 1} if self.goals else {}
-        observation, info = self.env.reset(seed=seed, options=chosen)
+        observation, info = self.env.reset(seed=seed, options=chosen | (options or {}))
         return observation, {"goal": info["goal"]} if self.goals else {}
 
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:

@@ -43,20 +43,25 @@ def converted(name: str, space: Any) -> Any:
     raise UnusableError(f"its {name} has {shown(space)}{origin}. Use a space from gymnasium.spaces")
 
 
-def takes_seed(env: Any) -> bool:
+def takes(env: Any, keyword: str) -> bool:
+    """Tells whether its reset does."""
     parameters = inspect.signature(env.reset).parameters
-    return "seed" in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    return keyword in parameters or any(one.kind is one.VAR_KEYWORD for one in parameters.values())
 
 
 class AnyApi:
     """Resets and steps an environment of either API, and answers as Gymnasium does."""
 
-    def __init__(self, env: Any, space: Any) -> None:
+    def __init__(self, env: Any, space: Any, given: dict[str, Any] | None = None) -> None:
+        """`given` holds further keywords for each reset."""
         for verb in "reset", "step":
             if not callable(getattr(env, verb, None)):
                 raise UnusableError(f"it has no method {verb}. Make it a gymnasium.Env")
         self.env = env
-        self.takes_seed = takes_seed(env) and takes_seed(core_of(env))
+        self.given = given or {}
+        if given and not takes(core_of(env), "options"):
+            raise UnusableError("its reset takes no options. Leave task.reset_options out")
+        self.takes_seed = takes(env, "seed") and takes(core_of(env), "seed")
         if not self.takes_seed and isinstance(env, gymnasium.Wrapper):
             raise UnusableError(f"its reset takes no seed, as in the old Gym API, {WRAPPED}")
         # Such an observation looks like an observation with its info.
@@ -65,7 +70,7 @@ class AnyApi:
     def reset(self, seed: int) -> tuple[Any, Mapping[Any, Any]]:
         if not self.takes_seed and callable(getattr(self.env, "seed", None)):
             self.env.seed(seed)
-        answer = self.env.reset(seed=seed) if self.takes_seed else self.env.reset()
+        answer = self.env.reset(**self.given, **({"seed": seed} if self.takes_seed else {}))
         is_pair = isinstance(answer, tuple) and len(answer) == 2 and isinstance(answer[1], Mapping | None)
         if is_pair and (self.takes_seed or not self.observes_pair):
             return answer[0], answer[1] or {}
