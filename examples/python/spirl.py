@@ -1,4 +1,4 @@
-"""SPiRL (Pertsch et al. 2020) in PyTorch: soft actor-critic over z, with the KL to the skill prior for the entropy.
+"""SPiRL (Pertsch et al. 2020) in PyTorch: SAC over z, with the KL to the skill prior for the entropy.
 
 Usage: python -m zpolicy train kitchen skills.demos=kitchen.hdf5 learner.name=examples/python/spirl.py:Spirl
 """

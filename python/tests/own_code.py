@@ -23,7 +23,7 @@ class Elite:
         latest = replay.latest()
         episodes = np.cumsum(latest.now.skills == 0) - 1
         returns = np.bincount(episodes, latest.reward)
-        is_elite = (returns >= np.median(returns))[episodes]
+        is_elite = (returns >= np.median(returns if len(returns) else 0))[episodes]
         inputs = np.c_[latest.now.normalised, np.ones(len(episodes))][is_elite]
         misses = latest.z[is_elite] - inputs @ self.weights
         self.weights += np.linalg.solve(inputs.T @ inputs + 30 * np.eye(inputs.shape[1]), inputs.T @ misses)

@@ -80,29 +80,29 @@ def setup_of(layout: Mapping[str, Any], seed: int = 0) -> Setup:
     )
 
 
-def matrix(data: bytearray, rows: int, kind: type = np.float32) -> Any:
-    """Returns a view of the native half's numbers, of four bytes each."""
-    return np.ndarray((rows, len(data) // 4 // max(rows, 1)), kind, data)
+def matrix(data: bytearray, rows: int, width: int = 0, kind: type = np.float32) -> Any:
+    """Returns a view of the native half's numbers, of four bytes each. With no rows it has this `width`."""
+    return np.ndarray((rows, len(data) // 4 // rows if rows else width), kind, data)
 
 
 def observations(parts: Sequence[bytearray], setup: Setup) -> Observations:
     vector, normalised, centres, deviations, pixels, tokens, skills = parts
     rows = len(skills) // 4
     images = {}
-    if pixels:
-        frames = np.frombuffer(pixels, np.uint8).reshape(rows, -1)
+    if setup.cameras:
+        frames = np.frombuffer(pixels, np.uint8).reshape(rows, sum(map(math.prod, setup.cameras.values())))
         for name, shape in setup.cameras.items():
             own, frames = np.hsplit(frames, [math.prod(shape)])
             images[name] = own.reshape(rows, *shape)
-    prior = matrix(centres, rows) if centres else None
+    prior = matrix(centres, rows, setup.latent) if centres or not rows else None
     return Observations(
-        matrix(vector, rows),
-        matrix(normalised, rows),
+        matrix(vector, rows, len(setup.observations)),
+        matrix(normalised, rows, len(setup.observations)),
         None if setup.has_codes else prior,
-        matrix(deviations, rows) if deviations else None,
+        None if setup.has_codes or prior is None else matrix(deviations, rows, setup.latent),
         prior if setup.has_codes else None,
         images,
-        matrix(tokens, rows, np.int32) if tokens else None,
+        matrix(tokens, rows, kind=np.int32) if tokens else None,
         np.frombuffer(skills, np.int32),
     )
 
@@ -112,7 +112,7 @@ def transitions(parts: Any, setup: Setup) -> Transitions:
     rows = len(rewards) // 4
     return Transitions(
         observations(now, setup),
-        matrix(z, rows),
+        matrix(z, rows, setup.latent),
         np.frombuffer(rewards, np.float32),
         np.frombuffer(discounts, np.float32),
         observations(following, setup),

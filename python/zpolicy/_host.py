@@ -1,4 +1,4 @@
-"""Loads the user's learner or reward, and calls it for the trainer. `python/src/host.rs` is the other half."""
+"""Loads the user's learner or reward, and calls it for the trainer. `host.rs` is the other half."""
 
 import ast
 import functools

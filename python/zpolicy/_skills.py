@@ -85,9 +85,9 @@ class Skills:
         return poses
 
     def prior(self, before: ArrayLike, observed: ArrayLike | None = None) -> tuple[Array, Array | None]:
-        """Returns the prior's mean and deviation over z, each [n, latent], or for codes its logits and `None`.
+        """Returns the prior's mean and deviation as [n, latent], or for codes its logits and `None`.
 
-        `before` is [n, columns], and `observed` is [n, prior_observations]. Without that it reads the pose alone.
+        `before` is [n, columns]. Without `observed`, [n, prior_observations], it reads the pose alone.
         """
         poses = checked(before, "before", None, len(self.columns))
         shape = len(poses), len(self.prior_observations)

@@ -22,8 +22,8 @@ def tensors(path: Path) -> dict[str, list[float]]:
     for name, facts in sorted(json.loads(data[8:start]).items()):
         if kind := {"F32": "f", "F64": "d"}.get(facts.get("dtype")):
             first, end = facts["data_offsets"]
-            # A bias that changes no result has a gradient of rounding errors, which Adam follows in full. So it
-            # is judged together with its weights.
+            # A bias that changes no result has a gradient of rounding errors, which Adam follows in full.
+            # So it is judged together with its weights.
             layer = name.removesuffix(".bias").removesuffix(".weight")
             found[layer] = found.get(layer, []) + [*array.array(kind, data[start + first : start + end])]
     return found

@@ -1,4 +1,4 @@
-"""Times zpolicy's gradient steps on a GPU in turns with JAX's and PyTorch's, and prints the medians as Markdown.
+"""Times zpolicy's gradient steps on a GPU in turns with JAX's and PyTorch's, and prints the medians.
 
 Usage, from the scripts folder: python -m peers.gpu_steps PROGRAM [cuda:N] [ROUNDS]
 """

@@ -1,4 +1,4 @@
-"""Implements the steps of jax_steps.py in PyTorch, each as one CUDA graph that draws its own batch and noise."""
+"""Implements the steps of jax_steps.py in PyTorch, each as one CUDA graph with its own batch and noise."""
 
 import math
 import time
@@ -66,7 +66,7 @@ def made_up(*shape: int) -> Tensor:
 
 
 def descender(networks: Iterable[Weights]) -> Callable[[Tensor], None]:
-    """Returns a function that takes a step of Adam down a loss, with each network's gradient clipped apart."""
+    """Returns a function that takes a step of Adam down a loss, clipping each network's gradient apart."""
     groups = [list(weights.values()) for weights in networks]
     flat = [weight for group in groups for weight in group]
     optimiser = torch.optim.Adam(flat, lr=1e-3, fused=True, capturable=True)

@@ -1,7 +1,7 @@
 """Times the vector environment over z beside the command's own rollouts, and a batch from the replay buffer.
 
 Usage: python scripts/timing/over_z.py RUN...
-It needs the Python package. Both sides follow the prior through the same `val` episodes, in five alternating rounds.
+It needs the Python package. Both sides follow the prior through `val` episodes, in five alternating rounds.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Environments whose actions are z, in the command's own rollout loop. They take every kind of skill and of task."""
+"""Environments whose actions are z, in the command's own rollout loop. They take every kind of skill."""
 
 import json
 from typing import Any
