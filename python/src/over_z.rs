@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use zpolicy::internal::over_z;
 use zpolicy_downstream::python::{Part, Sampler};
 use zpolicy_downstream::{Driven, Outcome};
-use zpolicy_sim::Placement;
+use zpolicy_sim::{Placement, in_pool};
 
 use crate::arrays::{Bytes, Seen, Skills, array, observations, transitions};
 use crate::bridge::{floats, lock, released};
@@ -105,7 +105,7 @@ impl SkillEnvironments {
     ) -> PyResult<(Seen<'py>, Bytes<'py>)> {
         let placements = seeds.into_iter().map(|seed| seed.map(Placement::from_seed)).collect();
         let Outcome { seen, rows, ended } =
-            released(python, || lock(&self.0).advance(placements, floats(z), replay.is_some()))?;
+            released(python, || in_pool(|| lock(&self.0).advance(placements, floats(z), replay.is_some())))?;
         if let Some(replay) = replay.filter(|_| !ended.is_empty()) {
             replay.with(python, |own| {
                 own.add(&ended);

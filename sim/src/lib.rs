@@ -47,5 +47,5 @@ pub use task::checkup::report::Checkup;
 pub use task::file::{draft_task, is_task_file, names_hands, settings_text};
 pub use task::origin::{Origin, add_task, name_task, task_names};
 pub use task::recorded::Relabelled;
-pub use threads::{for_each_parallel, on_one_thread, start_threads, thread_count};
+pub use threads::{for_each_parallel, in_pool, on_one_thread, start_threads, thread_count};
 pub use worker::{Program, Worker, WorkerFault, use_python};

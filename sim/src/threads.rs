@@ -25,6 +25,11 @@ pub fn on_one_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result
     rayon::ThreadPoolBuilder::new().num_threads(1).build()?.install(work)
 }
 
+/// Runs `work` on a thread of the pool. A caller outside it would sleep and be woken for each parallel part.
+pub fn in_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    rayon::scope(|_| work())
+}
+
 pub fn thread_count() -> usize {
     rayon::current_num_threads()
 }

@@ -25,8 +25,8 @@ struct Order {
 
 pub struct Outcome {
     pub seen: Observations,
-    /// For each environment: the reward, the control steps, success, terminated, truncated, and the score or NaN.
-    pub rows: Vec<[f32; 6]>,
+    /// For each environment: the reward, the control steps, success, terminated, truncated, whether it has a score, and that.
+    pub rows: Vec<[f32; 7]>,
     /// The episodes that have just ended, if they are asked for.
     pub ended: Vec<Episode>,
 }
@@ -138,7 +138,7 @@ async fn episodes(
     }
 }
 
-fn row(SubEnv { episode, is_done, .. }: &SubEnv) -> [f32; 6] {
+fn row(SubEnv { episode, is_done, .. }: &SubEnv) -> [f32; 7] {
     let last = episode.segments.last();
     let is_terminal = episode.ending == Ending::Terminal;
     [
@@ -147,6 +147,7 @@ fn row(SubEnv { episode, is_done, .. }: &SubEnv) -> [f32; 6] {
         episode.success.into(),
         (*is_done && is_terminal).into(),
         (*is_done && !is_terminal).into(),
-        episode.score.unwrap_or(f32::NAN),
+        episode.score.is_some().into(),
+        episode.score.unwrap_or_default(),
     ]
 }

@@ -42,6 +42,7 @@ class SkillVectorEnv(SeededVectorEnv):
         self._replay = None if replay is None else replay._native
         self.num_envs = num_envs
         self._has_ended = np.zeros(num_envs, bool)
+        self._all = np.broadcast_to(True, num_envs)
         vector = Box(-np.inf, np.inf, (len(setup.observations),), np.float32)
         pictures = {name: Box(0, 255, shape, np.uint8) for name, shape in setup.cameras.items()}
         self.single_observation_space = Dict({"vector": vector, **pictures}) if pictures else vector
@@ -64,14 +65,15 @@ class SkillVectorEnv(SeededVectorEnv):
     def _advance(self, seeds: list[int | None], actions: Array | None) -> tuple[Any, Any, Any, Any, Info]:
         parts, outcomes = self._native.advance(seeds, self._z(actions).tobytes(), self._replay)
         seen = observations(parts, self.setup)
-        reward, steps, success, terminated, truncated, score = matrix(outcomes, self.num_envs).T
-        self._has_ended = terminated + truncated > 0
-        info = {"steps": steps.astype(np.int64), "is_success": success > 0, **_for_info(seen)}
-        masks = dict.fromkeys((f"_{name}" for name in info), np.ones(self.num_envs, bool))
-        if (has_score := ~np.isnan(score)).any():
-            info |= {"score": np.where(has_score, score, 0), "_score": has_score}
+        numbers = matrix(outcomes, self.num_envs).T
+        _, _, success, terminated, truncated, has_score = numbers[:6] > 0
+        self._has_ended = terminated | truncated
+        info = {"steps": numbers[1].astype(np.int64), "is_success": success, **_for_info(seen)}
+        info |= {f"_{name}": self._all for name in info}
+        if True in has_score.tolist():
+            info |= {"score": numbers[6], "_score": has_score}
         observation = {"vector": seen.vector, **seen.images} if seen.images else seen.vector
-        return observation, reward.astype(np.float64), terminated > 0, truncated > 0, info | masks
+        return observation, numbers[0].astype(np.float64), terminated, truncated, info
 
 
 def _for_info(seen: Observations) -> Info:

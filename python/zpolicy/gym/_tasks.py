@@ -133,15 +133,17 @@ class SeededVectorEnv(VectorEnv[Array, Array, Any]):
         seeds = [int(seed) + i for i in range(self.num_envs)] if isinstance(seed, int | np.integer) else seed
         super().reset(seed=int(seeds[0]) if seeds else None)
         observations, *_, info = self._advance(
-            list(seeds or map(self._draw_seed, [True] * self.num_envs)), None
+            list(seeds or (self._draw_seed() for _ in range(self.num_envs))), None
         )
         return observations, info
 
     def step(self, actions: Array) -> tuple[Array, Any, Any, Any, Info]:
-        return self._advance(list(map(self._draw_seed, self._has_ended.tolist())), actions)
+        return self._advance(
+            [self._draw_seed() if is_due else None for is_due in self._has_ended.tolist()], actions
+        )
 
-    def _draw_seed(self, is_due: bool) -> int | None:
-        return int(self.np_random.integers(TRAINING_SEEDS)) if is_due else None
+    def _draw_seed(self) -> int:
+        return int(self.np_random.integers(TRAINING_SEEDS))
 
     def _advance(self, seeds: list[int | None], actions: Array | None) -> tuple[Array, Any, Any, Any, Info]:
         """Resets each environment that has a seed, steps the others, and sets `_has_ended`."""
