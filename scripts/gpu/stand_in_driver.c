@@ -90,11 +90,19 @@ int nvrtcGetPTX(void *program, char *text) { return *text = 0, SUCCESS; }
 int nvrtcGetProgramLogSize(void *program, size_t *size) { return nvrtcGetPTXSize(program, size); }
 int nvrtcGetProgramLog(void *program, char *text) { return nvrtcGetPTX(program, text); }
 
-int cuMemAllocAsync(void **memory, size_t size) { return (*memory = calloc(1, size)) ? SUCCESS : OUT_OF_MEMORY; }
+// Addresses only rise, so that every run makes the same graphs.
+int cuMemAllocAsync(void **memory, size_t size) {
+    static char all[1L << 30] __attribute__((aligned(256)));
+    static atomic_size_t used;
+    size_t first = atomic_fetch_add(&used, (size + 255) / 256 * 256);
+    return first + size <= sizeof all ? (*memory = all + first, SUCCESS) : OUT_OF_MEMORY;
+}
+
+
 int cuMemHostAlloc(void **memory, size_t size) { return cuMemAllocAsync(memory, size); }
-int cuMemFreeAsync(void *memory) { return free(memory), SUCCESS; }
+IGNORED(cuMemFreeAsync)
 int cuMemAlloc_v2(void **memory, size_t size) { return waits++, cuMemAllocAsync(memory, size); }
-int cuMemFree_v2(void *memory) { return waits++, cuMemFreeAsync(memory); }
+int cuMemFree_v2(void *memory) { return waits++, SUCCESS; }
 
 int cuMemsetD8Async(void *to, unsigned char value, size_t size) { return memset(to, value, size), launch(); }
 int cuMemcpyDtoDAsync_v2(void *to, void *from, size_t size) { return memcpy(to, from, size), launch(); }

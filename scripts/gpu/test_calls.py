@@ -10,35 +10,43 @@ BRIEF = """train baxter-reach --device cuda:0 --threads 2 skills.steps=1 skills.
     skills.scripted=2 learner.batch=2 train.episodes=2 eval.episodes=1 train.validation_episodes=1
     train.pictures=false train.score_on_exact=false policy.recurrent=false"""
 
-# Each has its settings, the key that counts its steps, and the most launches and uploads of a step.
+# By this step every graph has been captured.
+WARM = 20
+
+# Each has its settings, the key that counts its steps, and the most nodes of its graph.
 STEPS = {
-    "mlp": ("skills.decoder=mlp", "skills.steps", (193, 7)),
-    "lstm": ("skills.decoder=lstm", "skills.steps", (355, 9)),
-    "dmp": ("skills.decoder=dmp", "skills.steps", (184, 14)),
-    "closed-loop": ("skills.decoder=closed-loop", "skills.steps", (231, 17)),
-    "vq": ("skills.decoder=vq", "skills.steps", (354, 34)),
-    "flow": ("skills.decoder=flow", "skills.steps", (194, 15)),
-    "prior": ("", "skills.prior_steps", (121, 6)),
-    "sac": ("learner.name=sac", "learner.gradient_steps", (574, 18)),
-    "sac with a memory": ("learner.name=sac policy.memory=4", "learner.gradient_steps", (1400, 130)),
+    "mlp": ("skills.decoder=mlp", "skills.steps", 33),
+    "lstm": ("skills.decoder=lstm", "skills.steps", 159),
+    "dmp": ("skills.decoder=dmp", "skills.steps", 56),
+    "closed-loop": ("skills.decoder=closed-loop", "skills.steps", 56),
+    "vq": ("skills.decoder=vq", "skills.steps", 170),
+    "flow": ("skills.decoder=flow", "skills.steps", 64),
+    "prior": ("", "skills.prior_steps", 21),
+    "sac": ("learner.name=sac", "learner.gradient_steps", 108),
+    "sac with a memory": ("learner.name=sac policy.memory=4", "learner.gradient_steps", 553),
     "sac with the stop head": (
         "learner.name=sac policy.variable_nseg=true",
         "learner.gradient_steps",
-        (865, 34),
+        190,
     ),
-    "dqn": ("learner.name=dqn", "learner.gradient_steps", (336, 17)),
+    "dqn": ("learner.name=dqn", "learner.gradient_steps", 90),
     "iql": (
         "learner.name=iql learner.offline_steps=1 train.episodes=none",
         "learner.gradient_steps",
-        (509, 20),
+        103,
     ),
-    "dagger": ("learner.name=dagger", "learner.gradient_steps", (145, 8)),
-    "ppo": ("learner.name=ppo learner.minibatches=1", "learner.epochs", (350, 25)),
+    "dagger": ("learner.name=dagger", "learner.gradient_steps", 38),
+    "ppo": ("learner.name=ppo learner.minibatches=1", "learner.epochs", 141),
+    "ppo with an LSTM": (
+        "learner.name=ppo learner.minibatches=1 policy.recurrent=true",
+        "learner.epochs",
+        202,
+    ),
     # Its one episode has one skill.
     "edit": (
         "learner.name=edit skills.decoder=flow policy.max_skills=1 learner.batch=1 train.episodes=1",
         "learner.replay_ratio",
-        (610, 35),
+        148,
     ),
 }
 
@@ -58,10 +66,12 @@ def calls(folder, words):
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_a_step_never_waits_and_makes_no_more_calls(name, tmp_path):
-    words, key, (launches, uploads) = STEPS[name]
-    few, more = (calls(tmp_path / str(count), f"{words} {key}={count}") for count in (2, 3))
+def test_a_step_is_one_launch_with_no_upload_and_no_wait(name, tmp_path):
+    words, key, nodes = STEPS[name]
+    few, more = (calls(tmp_path / str(count), f"{words} {key}={count}") for count in (WARM, WARM + 4))
     assert more["streams"] == 1
     assert more["waits"] == few["waits"] > 0
-    assert 0 < more["launches"] - few["launches"] <= launches
-    assert more["uploads"] - few["uploads"] <= uploads
+    assert more["uploads"] == few["uploads"]
+    # Whole episodes make batches of many shapes, and a graph has one.
+    assert more["launches"] - few["launches"] in (range(4, 4 * nodes + 1) if "memory" in name else [4])
+    assert 0 < more["largest_graph"] <= nodes

@@ -48,10 +48,12 @@ pub fn gradient_vectors(loss: &Tensor, networks: &[Vec<&Tensor>]) -> Result<(Vec
     // A thread that waits for a shard may take up another pass meanwhile.
     let outer = DESTINATIONS.replace(Some(destinations));
     let found = apart(|| loss.backward());
-    let destinations = DESTINATIONS.replace(outer).unwrap_or_default();
+    let mut destinations = DESTINATIONS.replace(outer).unwrap_or_default();
     let found = found?;
     let mut unreached = Vec::new();
-    for (id, destination) in destinations {
+    // A hash map's order would make each step another graph on a GPU.
+    let in_order = networks.iter().flatten().filter_map(|weight| destinations.remove_entry(&weight.id()));
+    for (id, destination) in in_order {
         unreached.extend((destination.is_blank && found.get_id(id).is_none()).then_some(id));
         let out = destination.ready()?;
         found.get_id(id).map_or(Ok(()), |gradient| mix(&out, 1.0, gradient, 1.0))?;
