@@ -79,4 +79,5 @@ class Rising:
 
 
 def unchanged(skills):
+    assert skills.now.prior_mean.shape == skills.z.shape
     return skills.reward

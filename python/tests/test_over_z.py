@@ -75,11 +75,13 @@ def test_a_replay_buffer_holds_the_demonstrations_over_z_and_takes_the_episodes(
 
 
 def test_mistakes_are_errors(reach_run):
+    env = SkillVectorEnv(reach_run, num_envs=1)
     for mistake, said in [
         (lambda: SkillVectorEnv("baxter-reach", num_envs=1), "skills.file"),
-        (lambda: SkillVectorEnv(reach_run, num_envs=1).step(np.zeros((1, 4))), "call reset"),
-        (lambda: SkillVectorEnv(reach_run, num_envs=1).step(np.zeros((1, 5))), "needs"),
+        (lambda: env.step(np.zeros((1, 4))), "call reset"),
+        (lambda: env.step(np.zeros((1, 5))), "needs"),
         (lambda: zpolicy.Replay(reach_run).sample(0), "count"),
     ]:
         with pytest.raises(zpolicy.Error, match=said):
             mistake()
+    env.reset()

@@ -165,6 +165,20 @@ def test_mistakes_are_errors(reach_run, tmp_path):
             call()
 
 
+def test_a_curve_and_its_prior_are_all_on_the_episodes_of_validation(tmp_path):
+    settings = {
+        "policy.from_prior": True,
+        "learner.learning_rate": 0,
+        "policy.normalise": False,
+        "eval.episodes": 9,
+    }
+    summary = zpolicy.train("baxter-reach", BRIEF | settings, out=tmp_path)
+    metrics = zpolicy.read_metrics(tmp_path)
+    (curve,) = command("plot", tmp_path, "--metric", "val_return")["curves"]
+    assert metrics["prior_return"][0] == metrics["val_return"][0] == curve["last"] != summary["return"]
+    assert curve["points"] == 2
+
+
 def test_a_policy_is_evaluated_on_a_changed_task(tmp_path):
     brief = [f"{key}={value}" for key, value in (BRIEF | {"train.episodes": 0}).items()]
     command(
@@ -174,6 +188,8 @@ def test_a_policy_is_evaluated_on_a_changed_task(tmp_path):
     heavy = command("eval", tmp_path, "task.arguments=g=30")
     assert heavy["return"] != usual["return"] and heavy["skills_used"] == usual["skills_used"]
     assert command("eval", tmp_path, "task.arguments=g=9.0")["return"] == usual["return"]
+    longer = command("eval", tmp_path, "task.arguments=max_episode_steps=40")
+    assert longer["skills_used"] == 2 * usual["skills_used"]
     upright = command("eval", tmp_path, "task.reset_options=x_init=0.001,y_init=0.001")
     assert upright["return"] > usual["return"] / 2
     assert "cannot change" in refusal("train", "--resume", tmp_path, "task.arguments=g=30")

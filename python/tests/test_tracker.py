@@ -59,7 +59,13 @@ def test_wandb_gets_the_settings_the_rows_and_films_and_a_resumed_run_keeps_its_
     assert sum("film" in row for row in rows) >= 2 and list(log.parent.glob("files/media/videos/*.gif"))
     assert any("baxter-reach" in own.value_json for row in found for own in row.config.update)
 
+    # A kill leaves no count of the rows that were sent.
+    (tmp_path / "run/wandb/rows").unlink()
     train(tmp_path, "--resume", "run", "train.episodes=96")
+    assert (
+        sum(b"prior_return" in path.read_bytes() for path in tmp_path.glob("run/wandb/offline-run-*/*.wandb"))
+        == 2
+    )
     names = [path.name for path in tmp_path.glob("run/wandb/offline-run-*/*.wandb")]
     assert names == [log.name] * 2
     stranger = train(

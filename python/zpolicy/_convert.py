@@ -37,8 +37,10 @@ def words_with_skills(source: PathLike, settings: Settings | None) -> list[str]:
     return words(run / "config.toml", {"skills.file": run / "skills.safetensors", **(settings or {})})
 
 
-def checked(values: ArrayLike, name: str, *shape: int | None, finite: bool = True) -> Array:
+def checked(values: ArrayLike | None, name: str, *shape: int | None, finite: bool = True) -> Array:
     """Returns a float32 array of this shape, in which `None` stands for any size above 0."""
+    if values is None:
+        raise Error(f"{name} is None, and must be an array")
     array = np.asarray(values, np.float32)
     fits = array.ndim == len(shape) and all(
         want in (None, size) for want, size in zip(shape, array.shape, strict=True)

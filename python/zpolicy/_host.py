@@ -32,9 +32,7 @@ is_command = False
 def keywords(words: list[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for word in words:
-        name, equals, text = (part.strip() for part in word.partition("="))
-        if not equals:
-            raise Error(f"the argument `{word}` is not name=value")
+        name, text = (part.strip() for part in word.split("=", 1))
         try:
             found[name] = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
         except (ValueError, SyntaxError):

@@ -65,6 +65,8 @@ class Run:
         """
         if split not in FIRST_SEEDS or episodes < 1:
             raise _native.Error("split must be val or test, and episodes at least 1")
+        if hasattr(env, "single_action_space"):
+            raise _native.Error("evaluate takes a single environment, such as a TaskEnv or a SkillEnv")
         rows = [_play(env, new_agent(), FIRST_SEEDS[split] + number) for number in range(episodes)]
         outcomes, returns, choices = zip(*rows, strict=True)
         successes = outcomes.count(True)
@@ -89,7 +91,7 @@ class Run:
     def finish(self) -> None:
         """Writes `summary.json` from the latest score on `val`, and draws `curve.png`."""
         if not self._validations:
-            raise _native.Error("there is nothing to sum up. Call evaluate first")
+            raise _native.Error("there is nothing to sum up. Call evaluate first, with split val")
         first = self._validations[0]
         summary = {**self._validations[-1], "seconds": time.monotonic() - self._started}
         if first["env_steps"] == 0:

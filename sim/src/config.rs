@@ -113,7 +113,7 @@ pub struct TaskConfig {
     #[schemars(extend("owners" = ["gym:ID"], "fixed" = true))]
     pub arguments: Vec<String>,
     /// The `options` of each reset, such as `x_init=0.5`.
-    #[schemars(extend("owners" = ["gym:ID"]))]
+    #[schemars(extend("keywords" = true, "owners" = ["gym:ID"]))]
     pub reset_options: Vec<String>,
     /// For a data set alone: the arrays that it observes, each as `NAME=WIDTH`. A new run takes them from the data.
     #[schemars(extend("fixed" = true))]

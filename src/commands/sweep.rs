@@ -81,6 +81,7 @@ pub fn run_all(mut sweep: Sweep, out: &Path, arguments: &Running) -> Result<()> 
     let scripts = (arguments.slurm && !due.is_empty())
         .then(|| sweep.scripts(&due, &arguments.packing, &arguments.sbatch))
         .transpose()?;
+    sweep.plan.warnings().iter().for_each(warn);
     if arguments.dry_run {
         let names = due.iter().map(|&job| sweep.name(job)).collect_vec();
         let script = scripts.map(|scripts| scripts.join("\n"));
@@ -88,7 +89,6 @@ pub fn run_all(mut sweep: Sweep, out: &Path, arguments: &Running) -> Result<()> 
             script.clone().unwrap_or(format!("{} of {total} runs are due\n{}", due.len(), names.join("\n")));
         return report(arguments.json, json!({"due": names, "script": script}), &text);
     }
-    sweep.plan.warnings().iter().for_each(warn);
     if let Some(id) = sweep.live_array().filter(|_| !due.is_empty()) {
         bail!(
             "SLURM job {id} still has {} of the {total} runs to finish. Wait for it, or use scancel",

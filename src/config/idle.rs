@@ -89,6 +89,9 @@ impl Config {
             _ => key.owners.contains(&self.skills.decoder),
         };
         match &key.owners[..] {
+            [_, ..] if !is_owned && self.learner.is_in_python() && key.name.starts_with("learner.") => {
+                Some(format!("{} takes its own settings in learner.arguments", self.learner.name))
+            }
             [only] if !is_owned => Some(format!("it is for {only}")),
             [some @ .., last] if !is_owned => Some(format!("it is for {} and {last}", some.join(", "))),
             _ => {

@@ -54,6 +54,8 @@ pub enum Kind {
     Path,
     Paths,
     Texts,
+    /// Texts that are each `name=value`.
+    Keywords,
 }
 
 fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
@@ -78,6 +80,7 @@ fn collect(name: &str, schema: &Value, keys: &mut Vec<Key>) {
         None if is("integer") => Kind::Whole { low: bound("minimum"), high: bound("maximum") },
         None if is("number") => Kind::Real { low: bound("minimum"), high: bound("maximum") },
         None if is("array") && schema["path"] == true => Kind::Paths,
+        None if is("array") && schema["keywords"] == true => Kind::Keywords,
         None if is("array") => Kind::Texts,
         None if schema["path"] == true => Kind::Path,
         None => Kind::Text,
@@ -160,6 +163,7 @@ impl Key {
             Kind::Path => "a path".to_owned(),
             Kind::Paths => "a path or a list of paths".to_owned(),
             Kind::Texts => "a list, such as [a, b] or a,b".to_owned(),
+            Kind::Keywords => "a list, such as [a=1, b=2] or a=1,b=2".to_owned(),
         };
         self.unset.as_ref().map_or(values.clone(), |unset| format!("{values}, or {unset}"))
     }
@@ -194,17 +198,23 @@ impl Key {
             Kind::Learner => find_learner(&word.replace('_', "-")).ok().map(|entry| entry.name.into()),
             Kind::Text => (!word.is_empty()).then(|| text.trim().into()),
             Kind::Path => is_path(&value).then_some(value),
-            Kind::Paths | Kind::Texts if word.is_empty() || word == "none" => Some(Value::Array(Vec::new())),
+            Kind::Paths | Kind::Texts | Kind::Keywords if word.is_empty() || word == "none" => {
+                Some(Value::Array(Vec::new()))
+            }
             Kind::Paths => match &value {
                 Value::Array(paths) => paths.iter().all(is_path).then_some(value),
                 _ => is_path(&value).then(|| vec![value].into()),
             },
-            Kind::Texts => match &value {
+            Kind::Texts | Kind::Keywords => match &value {
                 Value::Array(items) => items.iter().all(Value::is_string).then_some(value),
                 _ => Some(split_values(&text).iter().map(|item| item.trim()).collect()),
             },
         };
-        accepted.ok_or_else(|| {
+        let is_keyword = |item: &Value| item.as_str().is_some_and(|word| word.contains('='));
+        let is_whole = |value: &Value| {
+            !matches!(self.kind, Kind::Keywords) || value.as_array().into_iter().flatten().all(is_keyword)
+        };
+        accepted.filter(is_whole).ok_or_else(|| {
             let is_number = matches!(self.kind, Kind::Whole { .. } | Kind::Real { .. });
             let hint = if is_number && text.contains(',') {
                 ". Write numbers as 0.5 or 10000, with no comma"

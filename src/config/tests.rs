@@ -29,6 +29,7 @@ fn other_values(key: &Key, usual: &Value) -> Vec<Value> {
         &Kind::Real { low, high } => vec![low.into(), high.min(0.8).into()],
         Kind::Word(words) => words.iter().map(|word| word.as_str().into()).collect(),
         Kind::Learner => zpolicy_downstream::learners().map(|entry| entry.name.into()).collect(),
+        Kind::Keywords => vec!["other=1".into()],
         Kind::Code => vec!["other.py:Other".into()],
         _ => vec!["other".into()],
     };

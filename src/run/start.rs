@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use zpolicy_downstream::checkpoint::{Header, TrainingStatus};
+use zpolicy_downstream::python::Raised;
 use zpolicy_downstream::{Draws, Gathered, Score, Trainer, adapt_skills, scripted_count};
 use zpolicy_kernels::{Device, sha256, write_atomically};
 use zpolicy_sim::{Origin, Task, TaskConfig, words};
@@ -298,7 +299,9 @@ fn untrained(
         );
         let trainer = adapt_skills(skills, &*Task::new(&config.task)?, &config.demos, &config.skills)
             .and_then(|skills| config.trainer(skills))
-            .with_context(|| path.display().to_string())?;
+            .map_err(
+                |error| if error.is::<Raised>() { error } else { error.context(path.display().to_string()) },
+            )?;
         let skills = &mut config.skills;
         skills.file = Some(SKILLS.into());
         if gathered.sources.is_empty() {

@@ -33,6 +33,8 @@ pub struct Summary {
     #[serde(rename = "return")]
     pub mean_return: Option<f64>,
     pub skills_used: Option<f64>,
+    /// The last weights on the episodes of each validation in training, which ends their curve.
+    pub last_validation: Option<Score>,
     /// What the task takes off the return for each skill.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub skill_cost: Option<f32>,

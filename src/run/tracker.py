@@ -1,5 +1,7 @@
 """Passes a run's settings, metrics and films to Weights & Biases. tracker.rs runs it in a worker."""
 
+import csv
+import itertools
 import os
 import secrets
 from collections.abc import Iterator
@@ -43,6 +45,12 @@ class Tracker:
                 ),
             )
             self.run.define_metric("*", step_metric=recipe["axis"])
+            # The client may have lost whatever came after it last ended in good order.
+            self.record = run / "wandb/rows"
+            self.rows = min(int(self.record.read_text()) if self.record.exists() else 0, recipe["rows"])
+            with (run / "metrics.csv").open() as file:
+                for row in itertools.islice(csv.DictReader(file), self.rows, recipe["rows"]):
+                    self.row({name: float(cell) for name, cell in row.items() if cell})
 
     def settings(self, settings: dict[str, Any]) -> bytes:
         with briefly():
@@ -52,6 +60,7 @@ class Tracker:
     def row(self, row: dict[str, float]) -> bytes:
         with briefly():
             self.run.log(row)
+        self.rows += 1
         return b""
 
     def film(self, path: str) -> bytes:
@@ -62,8 +71,10 @@ class Tracker:
     def finish(self, summary: dict[str, Any]) -> bytes:
         with briefly():
             self.run.summary.update({"final": summary})
-            self.run.finish()
+        self.close()
         return b""
 
     def close(self) -> None:
-        """The client ends a run that was interrupted by itself, as Python exits."""
+        with briefly():
+            self.run.finish()
+            self.record.write_text(str(self.rows))

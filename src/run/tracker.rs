@@ -35,8 +35,8 @@ pub struct Tracker {
 }
 
 impl Tracker {
-    /// Stored settings alone start none, since they may be someone else's.
-    pub fn start(config: &Config, run: &Path, log: &mut Log) -> Result<Option<Self>> {
+    /// Stored settings alone start none, since they may be someone else's. The run has this many `rows` of metrics already.
+    pub fn start(config: &Config, run: &Path, rows: usize, log: &mut Log) -> Result<Option<Self>> {
         if config.train.tracker.is_none() {
             return Ok(None);
         }
@@ -54,7 +54,7 @@ impl Tracker {
             modules: &[["zpolicy_tracker", include_str!("tracker.py")]],
             class: "Tracker",
             package: "wandb",
-            recipe: json!({"run": run, "name": name, "axis": axis, "threads": 1}),
+            recipe: json!({"run": run, "name": name, "axis": axis, "rows": rows, "threads": 1}),
             timeout: PATIENCE.as_secs_f64(),
         };
         let (messages, waiting) = channel();

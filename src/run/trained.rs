@@ -69,6 +69,17 @@ fn with_trained_arguments(mut asked: Layer, trained: &TaskConfig) -> Result<Laye
     Ok(asked)
 }
 
+/// The stored horizon gives way if the changed task has another time limit.
+fn with_own_horizon(config: Config, saved: &Config) -> Result<Config> {
+    let own = |config: &Config| {
+        anyhow::Ok(Task::new(&TaskConfig { horizon: None, ..config.task.clone() })?.spec().horizon)
+    };
+    let horizon = own(&config)?;
+    let mut changes = Layer::default();
+    changes.set_if_given("task.horizon", (horizon != own(saved)?).then_some(horizon))?;
+    config.changed(&changes)
+}
+
 fn load(hierarchy: &mut Hierarchy, checkpoint: &Checkpoint, config: &Config) -> Result<()> {
     config.learner.set_exploration(hierarchy, checkpoint.header.standing.counters);
     hierarchy.load(&checkpoint.tensors).context("cannot load the checkpoint")
@@ -103,6 +114,9 @@ pub fn trained(checkpoint: &Checkpoint, request: &Request, device: &Device) -> R
     let is_moved = moved.is_some();
     let saved = moved.unwrap_or(stored);
     let mut config = requested(&saved, checkpoint, request)?;
+    if config.task.arguments != saved.task.arguments && config.task.horizon == saved.task.horizon {
+        config = with_own_horizon(config, &saved)?;
+    }
     ensure!(
         config.task.instruction.is_none() || !saved.task.vocabulary.is_empty(),
         "the policy was trained without instructions. Leave task.instruction out"

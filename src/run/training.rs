@@ -73,9 +73,10 @@ impl Run {
         let TrainingStatus { counters, seconds, .. } = header.standing;
         let columns = rows::columns(&config.learner);
         let kept_rows = if saved.is_empty() { 0 } else { writer.folder.metric_rows(counters) };
+        let metrics = MetricsWriter::open(&writer.folder.0, &columns, kept_rows)?;
         let mut run = Self {
-            metrics: MetricsWriter::open(&writer.folder.0, &columns, kept_rows)?,
-            tracker: Tracker::start(&config, &writer.folder.0, &mut writer.log)?,
+            tracker: Tracker::start(&config, &writer.folder.0, metrics.rows(), &mut writer.log)?,
+            metrics,
             speedometer: Speedometer::new(
                 seconds + writer.started.elapsed().as_secs_f64(),
                 counters.env_steps,
@@ -356,6 +357,7 @@ impl Run {
             return_before: if_scored(&before, before.mean_return),
             mean_return: if_scored(&score, score.mean_return),
             skills_used: if_scored(&score, score.skills_used),
+            last_validation: self.header.standing.validation,
             skill_cost: Some(self.trainer.task().spec().skill_cost).filter(|&cost| cost != 0.0),
             action_error: forecast.map(|own| own.error),
             action_error_hold: forecast.map(|own| own.hold_error),

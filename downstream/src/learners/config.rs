@@ -101,7 +101,7 @@ pub struct LearnerConfig {
     #[schemars(extend("names" = "code", "fixed" = true, "unset" = "none"))]
     pub reward: Option<String>,
     /// Keywords for it, such as `weight=0.1`.
-    #[schemars(extend("fixed" = true, "with" = "learner.reward"))]
+    #[schemars(extend("keywords" = true, "fixed" = true, "with" = "learner.reward"))]
     pub reward_arguments: Vec<String>,
     /// The keys that learners declare for themselves.
     #[serde(flatten)]

@@ -33,7 +33,7 @@ const TAKEN_STARTS: [&str; 5] = ["val_", "prior_", "info/", "set/", "steps_per"]
 #[serde(default)]
 struct Settings {
     /// Keywords for the class, such as `alpha=0.1`.
-    #[schemars(extend("fixed" = true))]
+    #[schemars(extend("keywords" = true, "fixed" = true))]
     arguments: Vec<String>,
     #[serde(flatten)]
     replay: ReplayConfig,

@@ -39,7 +39,7 @@ pub struct Reader {
     /// It tells Python their shapes.
     pub layout: Value,
     pub latent: Latent,
-    /// Whether the standard distribution stands in for a prior.
+    /// Whether the standard distribution is the prior, or stands in for one.
     is_standard: bool,
 }
 
@@ -54,7 +54,7 @@ impl Reader {
             "latent": latent.size(),
             "has_codes": matches!(latent, Latent::Code(_)),
         });
-        Self { layout, latent, is_standard: !skills.has_prior() }
+        Self { layout, latent, is_standard: skills.description.prior.is_none() && skills.events.is_none() }
     }
 
     /// Each observation comes with its count of skills used.

@@ -6,7 +6,7 @@ mod sampler;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use candle_core::{Device, Tensor};
 use serde_json::{Value, json};
 use zpolicy_kernels::State;
@@ -59,7 +59,7 @@ pub fn set_host(host: Host) {
     HOST.get_or_init(|| host);
 }
 
-/// The user's code raised an exception, which is no divergence of training.
+/// The user's code raised an exception or cannot be run, for which neither training nor the skills are to blame.
 #[derive(Debug)]
 pub struct Raised(pub String);
 
@@ -107,17 +107,17 @@ impl<'a> Code<'a> {
         seed: u64,
     ) -> Result<Box<dyn Object>> {
         let text = self.text();
-        let folder = self.folder().with_context(|| {
-            format!(
+        let folder = self.folder().ok_or_else(|| {
+            Raised(format!(
                 "these stored settings would run the Python code {text:?}, which you have not named. If you trust it, \
                  name it once by `zpolicy config {key}=CODE`, filled in from that, in the folder that holds it"
-            )
+            ))
         })?;
-        let host = HOST.get().with_context(|| {
-            format!(
+        let host = HOST.get().ok_or_else(|| {
+            Raised(format!(
                 "{key}={text} is Python, which only the Python package runs. Install that with `pip install .`, and use \
                  `python -m zpolicy` in place of this program"
-            )
+            ))
         })?;
         host(json!({
             "key": key, "source": self.source, "file": self.file(), "name": self.name, "folder": folder,

@@ -70,6 +70,10 @@ impl Sampler {
             !(replay.own.is_empty() && replay.running.is_empty() && replay.demonstrations.is_empty()),
             "the replay buffer is empty. Finish an episode first, or give skills.demos"
         );
+        ensure!(
+            demo_share.is_none_or(|share| share == 0.0) || !replay.demonstrations.is_empty(),
+            "the replay buffer holds no demonstrations. Give skills.demos, and in a run set learner.demo_share above 0"
+        );
         let drawn = replay.draw(drawing, stream);
         Ok(reader.transitions(&drawn.rows, drawn.shown, normaliser))
     }

@@ -33,7 +33,7 @@ pub struct Outcome {
 
 pub struct Driven {
     pub reader: Reader,
-    count: usize,
+    have_ended: Vec<bool>,
     /// There is none after an error.
     episodes: Option<Pin<Box<dyn Future<Output = Result<()>> + Send>>>,
     orders: Sender<Order>,
@@ -61,7 +61,7 @@ impl Driven {
         let (orders, ordered) = channel();
         let (told, outcomes) = channel();
         let episodes = Box::pin(episodes(task, hierarchy, discount, ordered, told));
-        Ok(Self { reader, count, episodes: Some(episodes), orders, outcomes })
+        Ok(Self { reader, have_ended: vec![true; count], episodes: Some(episodes), orders, outcomes })
     }
 
     /// `z` is [environments × latent]. An episode that has ended needs a placement, as all do at first.
@@ -72,8 +72,16 @@ impl Driven {
         keeps_episodes: bool,
     ) -> Result<Outcome> {
         ensure!(
-            placements.len() == self.count && z.len() == self.count * self.reader.latent.size(),
+            placements.len() == self.have_ended.len()
+                && z.len() == placements.len() * self.reader.latent.size(),
             "each environment needs one seed or None, and one z"
+        );
+        ensure!(
+            placements
+                .iter()
+                .zip(&self.have_ended)
+                .all(|(placement, &has_ended)| placement.is_some() || !has_ended),
+            "no episode is running, so call reset before step"
         );
         let mut episodes = self.episodes.take().context("the environments have failed. Make new ones")?;
         self.orders.send(Order { placements, z, keeps_episodes }).ok();
@@ -81,7 +89,13 @@ impl Driven {
             end?;
         }
         self.episodes = Some(episodes);
-        Ok(self.outcomes.try_recv()?)
+        let outcome = self.outcomes.try_recv()?;
+        self.have_ended = outcome
+            .rows
+            .iter()
+            .map(|[_, _, _, terminated, truncated, ..]| terminated + truncated > 0.0)
+            .collect();
+        Ok(outcome)
     }
 }
 
@@ -94,8 +108,7 @@ async fn episodes(
 ) -> Result<()> {
     let reader = hierarchy.reader()?;
     let mut order = orders.try_recv()?;
-    let first =
-        order.placements.iter().copied().collect::<Option<Vec<_>>>().context("call reset before step")?;
+    let first = Vec::from_iter(order.placements.iter().flatten().copied());
     let mut environments = first.iter().map(|_| task.environment()).collect::<Result<Vec<_>>>()?;
     let mut envs = Vec::from_iter(environments.iter_mut().map(|own| SubEnv::idle(&mut **own)));
     let mut agent = PolicyAgent::new(&hierarchy, Draws::Prior);
@@ -105,7 +118,6 @@ async fn episodes(
     loop {
         let Order { placements, z, keeps_episodes } = order;
         for (env, placement) in envs.iter_mut().zip(&placements) {
-            ensure!(placement.is_some() || !env.is_done, "an episode has ended, so call reset");
             env.is_done = placement.is_some();
         }
         if placements.iter().any(Option::is_none) {

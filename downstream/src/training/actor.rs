@@ -42,7 +42,7 @@ impl Actor {
         rollouts.discount = learner.discount_inside(&skills);
         let mut hierarchy =
             Hierarchy::new(task.spec(), || Ok(task.clone()), skills, &setup.skills, policy, *seed)?;
-        hierarchy.wants_prior |= learner.kl_target == KlTarget::Prior;
+        hierarchy.wants_prior |= learner.kl_target == KlTarget::Prior || learner.reward.is_some();
         if learner.curiosity > 0.0 {
             hierarchy.explorer = Some(Explorer::new(&hierarchy.policy, *seed)?);
         }

@@ -12,8 +12,11 @@ use crate::figure::{Axis, Panel, Trace, TraceStyle};
 use crate::output::Table;
 use crate::output::number::{exact_text, rounded};
 use crate::render::style::{BAND_OPACITY, baseline_line, curve_line};
+use crate::runs::names::natural_order;
 
 const KEYS: [&str; 4] = ["iqm", "median", "mean", "improvement"];
+/// Seven inches, in points.
+const PAGE_WIDTH: f32 = 504.0;
 const HALF_BAR: f64 = 0.3;
 
 impl Method {
@@ -38,19 +41,17 @@ fn with_interval(estimate: Option<Estimate>) -> String {
     shown(estimate.value) + &ends.unwrap_or_default()
 }
 
-fn style(method: usize) -> TraceStyle {
-    let line = curve_line(method);
-    TraceStyle { line, band: Some(line.color.mix(BAND_OPACITY)), markers: false }
+fn with_range(scores: &[f64]) -> String {
+    let (least, most) = scores.iter().copied().minmax().into_option().unwrap_or_default();
+    let [mean, least, most] = [mean(scores), least, most].map(shown);
+    if least == most { mean } else { format!("{mean} ({least} to {most})") }
 }
 
 /// Draws a level line at the value, in a box that spans its interval.
-fn bar(method: usize, estimate: &Estimate) -> Trace {
+fn bar(method: usize, estimate: &Estimate, style: TraceStyle) -> Trace {
     let sides = [-HALF_BAR, HALF_BAR].map(|offset| method as f64 + offset);
     let band = interval(estimate).into_iter().flat_map(|[low, high]| sides.map(|side| (side, low, high)));
-    Trace {
-        band: band.collect(),
-        ..Trace::new(sides.map(|side| (side, estimate.value)).into(), style(method))
-    }
+    Trace { band: band.collect(), ..Trace::new(sides.map(|side| (side, estimate.value)).into(), style) }
 }
 
 impl Comparison {
@@ -60,19 +61,22 @@ impl Comparison {
         let tasks = study.tasks.iter().map(|task| format!("{}, {}", task.name, task.metric));
         let beats = (self.methods.len() > 1).then(|| format!("P(beats {})", study.methods[0]));
         let across = ["IQM", "Median", "Mean"].map(str::to_owned).into_iter().chain(beats).collect_vec();
+        let has_starts = (0..self.methods.len()).any(|method| study.start(method).is_some());
+        let before = has_starts.then(|| "Mean before training, on val".to_owned());
         let mut table = Table::default();
-        table.add_names("Task", tasks.chain(across.clone()).collect_vec().into_iter());
+        table.add_names("Task", tasks.chain(before).chain(across.clone()).collect_vec().into_iter());
         for (index, (name, method)) in study.methods.iter().zip(&self.methods).enumerate() {
-            let means = study.tasks.iter().map(|task| shown(mean(&task.scores[index])));
+            let means = study.tasks.iter().map(|task| with_range(&task.scores[index]));
+            let before = has_starts.then(|| study.start(index).map(shown).unwrap_or_default());
             let estimates = method.estimates().into_iter().take(across.len()).map(with_interval);
-            table.add_numbers(name, means.chain(estimates).collect_vec().into_iter());
+            table.add_numbers(name, means.chain(before).chain(estimates).collect_vec().into_iter());
         }
         let counts = study.tasks.iter().flat_map(|task| &task.scores).map(Vec::len);
         let (fewest, most) = counts.minmax().into_option().unwrap_or_default();
         let runs = if fewest == most { most.to_string() } else { format!("{fewest} to {most}") };
         let percent = rounded(100.0 * self.confidence);
         let sentences = [
-            Some(format!("A task's row is the mean of its runs, of which there are {runs}.")),
+            Some(format!("A task's row has the mean and the range of its runs, of which there are {runs}.")),
             (fewest > 1).then(|| format!("Brackets are {percent}% stratified bootstrap intervals.")),
             (2..FEWEST_RUNS)
                 .contains(&fewest)
@@ -107,6 +111,7 @@ impl Comparison {
             let mut record = json!({
                 "name": study.methods[index],
                 "scores": study.tasks.iter().map(|task| &task.scores[index]).collect_vec(),
+                "mean_before": study.start(index),
                 "profile": own.profile.iter().map(estimate).collect_vec(),
             });
             KEYS.iter()
@@ -129,6 +134,13 @@ impl Comparison {
 
     pub(super) fn figure(&self, size: Option<(f32, f32)>) -> Figure {
         let Self { study, methods, levels, .. } = self;
+        // Colours follow the names' order, as in a figure of curves.
+        let style = |method: usize| {
+            let own = &study.methods[method];
+            let line =
+                curve_line(study.methods.iter().filter(|other| natural_order(other, own).is_lt()).count());
+            TraceStyle { line, band: Some(line.color.mix(BAND_OPACITY)), markers: false }
+        };
         let is_scaled = study.tasks.iter().any(|task| task.range != (0.0, 1.0));
         let unit = if is_scaled { "Normalised score" } else { "Score" };
         let axis = |label: &str, includes: &[f64]| Axis {
@@ -156,7 +168,7 @@ impl Comparison {
                 title: "Interquartile mean".into(),
                 x: places(0.0),
                 y: axis(unit, &[]),
-                traces: numbered().map(|(index, own)| bar(index, &own.aggregates[0])).collect(),
+                traces: numbered().map(|(index, own)| bar(index, &own.aggregates[0], style(index))).collect(),
                 ..Panel::default()
             },
             Panel {
@@ -167,17 +179,21 @@ impl Comparison {
                 ..Panel::default()
             },
         ];
-        panels.extend((methods.len() > 1).then(|| Panel {
-            title: format!("Beating {}", study.methods[0]),
-            x: places(1.0),
-            y: axis("Probability", &[0.0, 1.0]),
-            traces:
-                numbered().filter_map(|(index, own)| Some(bar(index, own.improvement.as_ref()?))).collect(),
-            levels: vec![(0.5, baseline_line(0))],
-            ..Panel::default()
+        panels.extend((methods.len() > 1).then(|| {
+            Panel {
+                title: format!("Beating {}", study.methods[0]),
+                x: places(1.0),
+                y: axis("Probability", &[0.0, 1.0]),
+                traces: numbered()
+                    .filter_map(|(index, own)| Some(bar(index, own.improvement.as_ref()?, style(index))))
+                    .collect(),
+                levels: vec![(0.5, baseline_line(0))],
+                ..Panel::default()
+            }
         }));
         let legend =
             study.methods.iter().enumerate().map(|(index, name)| (name.clone(), style(index))).collect();
+        let size = size.or(Some((PAGE_WIDTH, 175.0 + 6.0 * methods.len() as f32)));
         Figure { columns: panels.len(), panels, legend, size, ..Figure::default() }
     }
 }

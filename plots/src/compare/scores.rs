@@ -8,7 +8,7 @@ use serde_json::Value;
 use zpolicy_files::{first_of, read_json};
 
 use super::CompareOptions;
-use super::statistics::Scores;
+use super::statistics::{Scores, mean};
 use crate::curves::options::CurveOptions;
 use crate::curves::{assign, distinct, final_mean, relabel};
 use crate::output::NAMED;
@@ -26,6 +26,8 @@ pub struct Task {
     pub range: (f64, f64),
     /// Each method's runs, in the metric's own units.
     pub scores: Vec<Vec<f64>>,
+    /// Each method's mean before training, if all its runs have that.
+    pub starts: Vec<Option<f64>>,
 }
 
 pub struct Study {
@@ -96,8 +98,17 @@ impl Study {
             lowest.push(
                 own.iter().flat_map(|run| &run.series[index]).map(|point| point.1).fold(f64::MAX, f64::min),
             );
+            let start = |method: &String| {
+                let before = |run: &&Run| {
+                    progress::starts_untrained(&run.path, metric).then(|| run.series[index][0].1)
+                };
+                let all: Vec<_> =
+                    own.iter().filter(|run| run.group == *method).map(before).collect::<Option<_>>()?;
+                Some(mean(&all))
+            };
+            let starts = study.methods.iter().map(start).collect();
             let metric = if is_tested { key } else { metric }.to_owned();
-            study.tasks.push(Task { name, metric, range: (0.0, 1.0), scores });
+            study.tasks.push(Task { name, metric, range: (0.0, 1.0), scores, starts });
         }
         ensure!(
             !study.tasks.is_empty(),
@@ -153,13 +164,21 @@ impl Study {
     }
 
     pub fn scaled(&self, method: usize) -> Scores {
-        let of_task = |Task { range: (low, high), scores, .. }: &Task| {
-            scores[method]
-                .iter()
-                .map(|score| if high > low { (score - low) / (high - low) } else { 0.0 })
-                .collect()
-        };
+        let of_task = |task: &Task| task.scores[method].iter().map(|&score| task.scaled(score)).collect();
         self.tasks.iter().map(of_task).collect()
+    }
+
+    /// Returns a method's mean over the tasks before training.
+    pub fn start(&self, method: usize) -> Option<f64> {
+        let starts = self.tasks.iter().map(|task| Some(task.scaled(task.starts[method]?)));
+        Some(mean(&starts.collect::<Option<Vec<_>>>()?))
+    }
+}
+
+impl Task {
+    fn scaled(&self, score: f64) -> f64 {
+        let (low, high) = self.range;
+        if high > low { (score - low) / (high - low) } else { 0.0 }
     }
 }
 

@@ -36,6 +36,10 @@ impl Curves {
             let style = group_style(group, own().any(|curve| curve.runs > 1), own().all(is_marked));
             legend.push((label.clone(), style));
         }
+        // A lone curve against a setting is of all the runs, and needs no name.
+        if self.are_final && self.groups.len() == 1 && self.options.labels.is_empty() {
+            legend.clear();
+        }
         let mut levels = vec![Vec::new(); self.metrics.len()];
         let kinds = options.baselines.iter().map(|baseline| &baseline.name).unique().collect_vec();
         for baseline in &options.baselines {

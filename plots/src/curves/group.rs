@@ -24,7 +24,9 @@ pub fn assign(runs: &mut [Run], options: &CurveOptions, warnings: &mut Vec<Strin
         "task" => TASK_KEYS.map(str::to_owned).into(),
         key => vec![resolve(key, runs)?],
     };
-    let against = options.against.as_ref().map(|key| resolve(key, runs)).transpose()?;
+    let against =
+        options.against.as_ref().map(|key| lift_argument(key, runs).map_or_else(|| resolve(key, runs), Ok));
+    let against = against.transpose()?;
     for run in &mut *runs {
         run.against = against.as_ref().map(|key| number_of(run, key)).transpose()?;
         run.panel = match panel_by {
@@ -54,6 +56,28 @@ pub fn assign(runs: &mut [Run], options: &CurveOptions, warnings: &mut Vec<Strin
         warn_of_repeated_seeds(runs, warnings);
     }
     Ok(())
+}
+
+/// If `wanted` names one of a list of arguments, makes that a setting of its own, and returns its key.
+fn lift_argument(wanted: &str, runs: &mut [Run]) -> Option<String> {
+    let (list, name) = wanted.rsplit_once('.').unwrap_or(("", wanted));
+    let lists = keys_of(&*runs)
+        .into_iter()
+        .filter(|key| key.ends_with("arguments") && (list.is_empty() || key == list));
+    let start = format!("{name}=");
+    let items = |run: &Run, key: &str| {
+        let text = run.settings.get(key).unwrap_or_default().trim_matches(['[', ']']);
+        text.split(", ").map(str::to_owned).partition::<Vec<_>, _>(|item| item.starts_with(&start))
+    };
+    let key = lists.into_iter().find(|key| runs.iter().any(|run| !items(run, key).0.is_empty()))?;
+    let lifted = format!("{key}.{name}");
+    for run in runs {
+        let (own, others) = items(run, &key);
+        run.settings.values.retain(|(other, _)| *other != key);
+        run.settings.values.push((key.clone(), format!("[{}]", others.join(", "))));
+        run.settings.values.extend(own.last().map(|item| (lifted.clone(), item[start.len()..].to_owned())));
+    }
+    Some(lifted)
 }
 
 fn number_of(run: &Run, key: &str) -> Result<f64> {

@@ -47,7 +47,8 @@ pub fn add_last_validation(run: &Path, x: &str, metric: &str, series: &mut Serie
     let key = metric.strip_prefix("val_")?;
     let summary: Value = read_json(&run.join("summary.json")).ok()?;
     let at = summary[if plain(x) == STEPS { STEP_COLUMN.to_owned() } else { plain(x) }].as_f64()?;
-    let value = summary[key].as_f64()?;
+    // Earlier releases have only the score on all the episodes of evaluation.
+    let value = summary.get("last_validation").unwrap_or(&summary)[key].as_f64()?;
     let unvalidated = [Some(summary[STEP_COLUMN].as_f64()?), None];
     (series.last()?.0 < at && cells(run, [STEP_COLUMN, &metric]).last()? == unvalidated)
         .then(|| series.push((at, value)))

@@ -88,3 +88,19 @@ fn final_scores_go_against_a_setting_and_a_size_that_follows_from_it_makes_no_gr
     );
     assert_eq!(rows[0].group, rows[1].group);
 }
+
+#[test]
+fn so_they_do_against_one_of_a_learners_arguments() {
+    let mut study = Study::new();
+    for (rate, width) in itertools::iproduct!([0.5, 0.25], [8, 16]) {
+        let settings = format!("learner.arguments = ['width={width}', 'rate={rate}']");
+        study.add_run(&format!("{rate}-{width}"), &settings, &[rate * f64::from(width)]);
+    }
+    study.options.against = Some("rate".into());
+    let rows = study.rows();
+    assert_eq!(
+        Vec::from_iter(rows.iter().map(|row| [row.x, row.value])),
+        [[0.25, 2.0], [0.5, 4.0], [0.25, 4.0], [0.5, 8.0]]
+    );
+    assert_eq!(rows[0].group, "arguments=[width=8]");
+}

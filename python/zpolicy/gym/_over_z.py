@@ -84,6 +84,9 @@ def _for_info(seen: Observations) -> Info:
 class SkillEnv(gymnasium.Env[Any, Any]):
     """One copy of a `SkillVectorEnv`."""
 
+    info: Info
+    """The latest, for an agent that is given only the observation."""
+
     def __init__(self, source: PathLike, settings: Settings | None = None) -> None:
         self._copies = SkillVectorEnv(source, settings, num_envs=1)
         self.observation_space = self._copies.single_observation_space
@@ -93,11 +96,13 @@ class SkillEnv(gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         chosen = int(self.np_random.integers(TRAINING_SEEDS)) if seed is None else seed
         observation, info = self._copies.reset(seed=chosen, options=options)
-        return _first(observation), _first(info)
+        self.info = _first(info)
+        return _first(observation), self.info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
         observation, reward, terminated, truncated, info = self._copies._advance([None], np.asarray([action]))
-        return _first(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), _first(info)
+        self.info = _first(info)
+        return _first(observation), float(reward[0]), bool(terminated[0]), bool(truncated[0]), self.info
 
 
 def _first(batch: Any) -> Any:

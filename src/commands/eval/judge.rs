@@ -74,6 +74,10 @@ pub struct Verdict {
     folder: PathBuf,
 }
 
+fn is_of_environment(change: &str) -> bool {
+    ["task.arguments", "task.reset_options", "task.horizon"].iter().any(|key| change.starts_with(key))
+}
+
 impl Verdict {
     pub fn line(&self) -> String {
         format!("{:>9}: {}", self.trained.mark(), outcome_with_interval(&self.score))
@@ -96,6 +100,11 @@ impl Verdict {
             ("return", Some(format!("{mean_return:.2}"))),
             ("skills", Some(format!("{skills_used:.2} an episode"))),
             ("episodes", Some(format!("{episodes} of {task}{whose}: {split}, {physics} physics, {agent}"))),
+            (
+                "changed",
+                Some(self.changes.iter().filter(|change| is_of_environment(change)).join("; "))
+                    .filter(|text| !text.is_empty()),
+            ),
             ("told", self.shuffled.then(|| "other orders than those scored".to_owned())),
             ("scored on", self.goals.as_ref().map(|goals| goals.join(", "))),
         ];

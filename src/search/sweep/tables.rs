@@ -1,6 +1,6 @@
 //! A ranking as tables.
 
-use itertools::iproduct;
+use itertools::{Itertools, iproduct};
 use serde_json::Value;
 use zpolicy_plots::{CurveOptions, FigureOptions, Table, decimals_apart, fixed};
 
@@ -20,9 +20,12 @@ pub struct Written {
 
 /// Writes a setting's value with every digit.
 pub fn setting_text(key: &str, value: &Value) -> String {
-    match value.as_str() {
-        Some(text) => text.to_owned(),
-        None => find_key(key).map_or_else(|_| value.to_string(), |key| key.show(value)),
+    match value {
+        Value::String(text) => text.clone(),
+        Value::Array(items) if !items.is_empty() => {
+            items.iter().map(|item| setting_text(key, item)).join(", ")
+        }
+        _ => find_key(key).map_or_else(|_| value.to_string(), |key| key.show(value)),
     }
 }
 

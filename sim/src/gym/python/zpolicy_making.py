@@ -22,12 +22,12 @@ METAWORLD = "metaworld/"
 ROBOSUITE = "robosuite/"
 
 
-def keywords(words: list[str], key: str = "task.arguments") -> dict[str, Any]:
+def keywords(words: list[str]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for word in words:
         name, equals, text = (part.strip() for part in word.partition("="))
         if not equals:
-            raise UnusableError(f"{key} has `{word}`, which is not name=value")
+            raise UnusableError(f"task.arguments has `{word}`, which is not name=value")
         try:
             found[name] = ast.literal_eval({"true": "True", "false": "False"}.get(text, text))
         except (ValueError, SyntaxError):
@@ -37,7 +37,7 @@ def keywords(words: list[str], key: str = "task.arguments") -> dict[str, Any]:
 
 def reset_options(recipe: dict[str, Any]) -> dict[str, Any]:
     """Returns the keywords of a reset, beside its seed. Some environments take no options."""
-    options = keywords(recipe["reset_options"], "task.reset_options")
+    options = keywords(recipe["reset_options"])
     if options and recipe["id"].startswith((ENVPOOL, LEROBOT, METAWORLD, ROBOSUITE)):
         raise UnusableError("its reset reads no options. Leave task.reset_options out")
     return {"options": options} if options else {}
